@@ -1,0 +1,1 @@
+"""Ray-distributed hyperparameter search for stock forecasting."""

@@ -1,0 +1,3 @@
+from stocktune.cli.main import main
+
+main()

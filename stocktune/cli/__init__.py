@@ -1,0 +1,1 @@
+"""Commands and terminal output. Each command imports what it needs when it runs, so `--help` is quick."""

@@ -1,0 +1,1 @@
+"""From files to clean bars, features, labels and splits; scoring a forecast; the simulator."""

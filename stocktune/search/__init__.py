@@ -1,0 +1,1 @@
+"""Optuna and ASHA on Ray Tune."""

@@ -1,0 +1,1 @@
+"""What may vary in each family, and the published configurations."""
