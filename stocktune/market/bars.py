@@ -1,6 +1,7 @@
 """A market once it has been read and cleaned."""
 
 from dataclasses import dataclass, field
+from itertools import pairwise
 
 import numpy as np
 import pandas as pd
@@ -32,6 +33,10 @@ class Bars:
     def bounds(self) -> np.ndarray:
         """(stocks + 1,): stock `s` owns rows `bounds[s]:bounds[s + 1]`."""
         return np.searchsorted(self.stock, np.arange(len(self.codes) + 1, dtype=self.stock.dtype))
+
+    def spans(self) -> list[tuple[int, int]]:
+        """The first row and the end of each stock that has rows."""
+        return [(first, stop) for first, stop in pairwise(self.bounds.tolist()) if stop > first]
 
 
 OPTION_COLUMNS = ("volatility", "log_volume", "put_call_ratio")

@@ -1,0 +1,122 @@
+"""The feature sets, as formulas on one stock's history."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from stocktune.market.history import (
+    History,
+    change,
+    correlation,
+    covariance,
+    deviation,
+    highest,
+    lag,
+    lowest,
+    mean,
+    ratio,
+)
+
+Formula = Callable[[History], np.ndarray]
+
+
+@dataclass(frozen=True)
+class FeatureSet:
+    scaled: dict[str, Formula]  # standardised on the training rows
+    ranked: dict[str, Formula] = field(default_factory=dict)  # ranked among the day's stocks
+    takes_options: bool = False
+    raw_levels: bool = False  # adjusted levels carry later splits and dividends
+
+
+def _over(
+    name: str, horizons: tuple[int, ...], formula: Callable[[History, int], np.ndarray]
+) -> dict[str, Formula]:
+    def at(days: int) -> Formula:
+        return lambda stock: formula(stock, days)
+
+    return {f"{name}_{days}": at(days) for days in horizons}
+
+
+def _log_size(moves: np.ndarray) -> np.ndarray:
+    return np.log(moves + 0.002)
+
+
+_DAY: dict[str, Formula] = {
+    "overnight": lambda stock: stock.overnight,
+    "high_over_close": lambda stock: stock.above_close,
+    "low_over_close": lambda stock: stock.below_close,
+    "intraday": lambda stock: stock.intraday,
+    "move": lambda stock: stock.move,
+    "volume_over_mean": lambda stock: np.log(stock.volume / mean(stock.volume, 20)),
+    "volume_change": lambda stock: change(stock.log_volume, 1),
+    **_over("mean_over_close", (5, 10, 20), History.mean_over_close),
+}
+
+_RICH = FeatureSet(
+    scaled={
+        **_DAY,
+        **_over("log_span", (3, 20), lambda stock, days: _log_size(mean(stock.span, days))),
+        "limit": lambda stock: stock.limit,
+        "days_away": lambda stock: np.log(np.maximum(change(stock.day, 1), 1)),
+        "youth": lambda stock: np.log(np.minimum(np.arange(1, len(stock.day) + 1), 120) / 120),
+        **_over("market_move", (1, 5), lambda stock, days: mean(stock.market, days)),
+    },
+    ranked={
+        **_over("return", (1, 2, 5, 20, 60), lambda stock, days: change(stock.log_close, days)),
+        "momentum": lambda stock: lag(change(stock.log_close, 220), 20),
+        **_over("overnight", (1, 5, 20, 120), lambda stock, days: mean(stock.overnight, days)),
+        **_over("intraday", (1, 5, 20), lambda stock, days: mean(stock.intraday, days)),
+        **_over("span", (1, 5, 60), lambda stock, days: mean(stock.span, days)),
+        "span_trend": lambda stock: ratio(mean(stock.span, 5), mean(stock.span, 60)),
+        "own_volatility": lambda stock: deviation(stock.excess, 20),
+        "best_day": lambda stock: highest(stock.excess, 20),
+        "overnight_size": lambda stock: mean(np.abs(stock.overnight), 20),
+        "beta": lambda stock: ratio(
+            covariance(stock.move, stock.market, 60), deviation(stock.market, 60) ** 2
+        ),
+        **_over("upper_shadow", (1, 20), lambda stock, days: mean(stock.upper_shadow, days)),
+        **_over("lower_shadow", (1, 20), lambda stock, days: mean(stock.lower_shadow, days)),
+        **_over("close_position", (1, 5, 60), lambda stock, days: mean(stock.close_position, days)),
+        **_over("below_high", (5, 240), lambda stock, days: np.log(stock.close / highest(stock.high, days))),
+        **_over("above_low", (5, 20), lambda stock, days: np.log(stock.close / lowest(stock.low, days))),
+        "volume_1_over_5": lambda stock: stock.volume_trend(1, 5),
+        "volume_1_over_60": lambda stock: stock.volume_trend(1, 60),
+        "volume_5_over_20": lambda stock: stock.volume_trend(5, 20),
+        "volume_20_over_240": lambda stock: stock.volume_trend(20, 240),
+        "volume_volatility": lambda stock: deviation(stock.log_volume, 20),
+        "price_with_volume": lambda stock: correlation(
+            stock.log_close + stock.above_close, stock.log_volume, 10
+        ),
+        "move_with_volume": lambda stock: correlation(stock.excess, stock.log_volume, 20),
+        "unchanged_share": lambda stock: mean((np.abs(stock.move) < 1e-9).astype(float), 60),
+        **_over("over_sector", (1, 5), lambda stock, days: mean(stock.move - stock.sector, days)),
+        **_over("sector_move", (1, 5, 20), lambda stock, days: mean(stock.sector - stock.market, days)),
+    },
+)
+
+_LEVELS: dict[str, Formula] = {
+    "open": lambda stock: stock.open,
+    "high": lambda stock: stock.high,
+    "low": lambda stock: stock.low,
+    "close": lambda stock: stock.close,
+    "volume": lambda stock: stock.volume,
+}
+
+FEATURE_SETS = {
+    "paper": FeatureSet(_DAY),
+    "post": FeatureSet(
+        {"move": _DAY["move"], **_over("mean_over_close", (5, 10, 20, 30), History.mean_over_close)},
+        takes_options=True,
+    ),
+    "rich": _RICH,
+    "paper-raw": FeatureSet(
+        {
+            **_LEVELS,
+            "change": lambda stock: np.expm1(stock.move),
+            **_over("mean", (5, 10, 20), lambda stock, days: mean(stock.close, days)),
+        },
+        raw_levels=True,
+    ),
+    "post-raw": FeatureSet(_LEVELS, raw_levels=True),
+}

@@ -1,0 +1,112 @@
+"""One stock's past, with the arithmetic that features are written in. Nothing here can look ahead."""
+
+from functools import cached_property
+
+import bottleneck
+import numpy as np
+
+from stocktune.market.bars import Bars
+
+_FLAT = 1e-6  # a deviation this small is rounding, not movement
+
+
+class History:
+    """Rows `first:stop` of the bars. Moves are log ratios; every array has one value per traded day."""
+
+    def __init__(self, bars: Bars, first: int, stop: int, market: np.ndarray, sector: np.ndarray) -> None:
+        """`market` and `sector` hold the mean move of all stocks, and of the stock's sector, on each row."""
+        rows = slice(first, stop)
+        self.day, self.limit = bars.day[rows], bars.limit[rows]
+        self.open, self.high, self.low = bars.open[rows], bars.high[rows], bars.low[rows]
+        self.close, self.volume = bars.close[rows], bars.volume[rows]
+        self.market, self.sector = market, sector
+        self.log_close = np.log(self.close / self.close[0])
+        self.move = change(self.log_close, 1)
+
+    @cached_property
+    def intraday(self) -> np.ndarray:
+        return np.log(self.close / self.open)
+
+    @cached_property
+    def overnight(self) -> np.ndarray:
+        return np.log(self.open / lag(self.close, 1))
+
+    @cached_property
+    def above_close(self) -> np.ndarray:
+        return np.log(self.high / self.close)
+
+    @cached_property
+    def below_close(self) -> np.ndarray:
+        return np.log(self.low / self.close)
+
+    @cached_property
+    def span(self) -> np.ndarray:
+        return self.above_close - self.below_close
+
+    @cached_property
+    def upper_shadow(self) -> np.ndarray:
+        return self.above_close + np.minimum(self.intraday, 0)
+
+    @cached_property
+    def lower_shadow(self) -> np.ndarray:
+        return -self.below_close - np.maximum(self.intraday, 0)
+
+    @cached_property
+    def close_position(self) -> np.ndarray:
+        """From -1 for a close at the day's low to 1 for one at its high."""
+        return ratio(-self.below_close - self.above_close, self.span)
+
+    @cached_property
+    def log_volume(self) -> np.ndarray:
+        return np.log(self.volume / self.volume[0])
+
+    @cached_property
+    def excess(self) -> np.ndarray:
+        return self.move - self.market
+
+    def mean_over_close(self, days: int) -> np.ndarray:
+        return np.log(mean(self.close, days) / self.close)
+
+    def volume_trend(self, recent: int, usual: int) -> np.ndarray:
+        return mean(self.log_volume, recent) - mean(self.log_volume, usual)
+
+
+# Each of these uses as many of its `days` as the stock has had so far.
+
+
+def lag(values: np.ndarray, days: int) -> np.ndarray:
+    return np.concatenate([np.full(min(days, len(values)), values[0]), values[:-days]])
+
+
+def change(values: np.ndarray, days: int) -> np.ndarray:
+    return values - lag(values, days)
+
+
+def mean(values: np.ndarray, days: int) -> np.ndarray:
+    return bottleneck.move_mean(values, min(days, len(values)), min_count=1)
+
+
+def deviation(values: np.ndarray, days: int) -> np.ndarray:
+    moving = bottleneck.move_std(values, min(days, len(values)), min_count=1)
+    return np.where(moving > _FLAT, moving, 0)
+
+
+def highest(values: np.ndarray, days: int) -> np.ndarray:
+    return bottleneck.move_max(values, min(days, len(values)), min_count=1)
+
+
+def lowest(values: np.ndarray, days: int) -> np.ndarray:
+    return bottleneck.move_min(values, min(days, len(values)), min_count=1)
+
+
+def ratio(top: np.ndarray, bottom: np.ndarray) -> np.ndarray:
+    """0 where `bottom`, which is never negative, is next to nothing."""
+    return np.divide(top, bottom, out=np.zeros_like(top), where=bottom > _FLAT**2)
+
+
+def covariance(first: np.ndarray, second: np.ndarray, days: int) -> np.ndarray:
+    return mean(first * second, days) - mean(first, days) * mean(second, days)
+
+
+def correlation(first: np.ndarray, second: np.ndarray, days: int) -> np.ndarray:
+    return ratio(covariance(first, second, days), deviation(first, days) * deviation(second, days))
