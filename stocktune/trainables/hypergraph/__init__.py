@@ -1,0 +1,1 @@
+"""The LSTM + hypergraph attention ranker, with nothing of size stocks x stocks."""
