@@ -1,0 +1,111 @@
+"""One training step of the post's ranker, against its N x N x K form, on random data and one thread.
+
+Run as `python -m benchmarks.hypergraph [--toy]`. The dense form needs 0.7 GB at 2,000 stocks, so it is
+timed there only.
+"""
+
+import argparse
+import statistics
+import time
+from collections.abc import Callable
+
+import numpy as np
+import torch
+
+from benchmarks.peers.dense_hypergraph import DenseHypergraph, dense_loss
+from stocktune.market.panel import Examples, Panel
+from stocktune.spaces.dimensions import Params
+from stocktune.trainables.hypergraph.learner import HypergraphLearner
+from stocktune.trainables.learner import Hardware, Recipe
+
+_WIDTH, _STEPS, _DAYS = 8, 8, 16
+_HYPEREDGES = (4, 7, 33)  # segments, sections and sectors: 44 in all, and a stock is in one of each
+POST: Params = {
+    "features": "post",
+    "label": "raw",
+    "loss": "pairwise",
+    "alpha": 0.01,
+    "lookback": _STEPS,
+    "units": 32,
+    "activation": "none",
+    "optimiser": "adam",
+    "learning_rate": 0.001,
+    "dropout": 0.0,
+    "weight_decay": 0.0,
+    "averaging": 0.0,
+}
+
+
+def random_market(stocks: int) -> tuple[Panel, Examples]:
+    random = np.random.default_rng(0)
+    day = np.tile(np.arange(_DAYS, dtype=np.int32), stocks)
+    # As in real lists, most stocks are in the largest segments and sections.
+    columns = [(random.geometric(0.6, stocks) - 1) % count for count in _HYPEREDGES[:2]]
+    columns.append(random.integers(_HYPEREDGES[2], size=stocks))
+    panel = Panel(
+        codes=np.arange(stocks).astype(str),
+        calendar=np.arange(_DAYS).astype("datetime64[D]"),
+        stock=np.repeat(np.arange(stocks, dtype=np.int32), _DAYS),
+        day=day,
+        age=day,
+        features={"post": random.standard_normal((len(day), _WIDTH)).astype(np.float16)},
+        memberships=np.hstack(
+            [np.eye(n, dtype=bool)[of] for n, of in zip(_HYPEREDGES, columns, strict=True)]
+        ),
+    )
+    rows = np.flatnonzero(day >= _STEPS)
+    return panel, Examples(rows, random.standard_normal(len(rows), np.float32))
+
+
+def grouped_step(panel: Panel, examples: Examples) -> Callable[[], object]:
+    """Includes gathering the day's windows and groups."""
+    learner = HypergraphLearner(Recipe("rank", "hypergraph", POST, seed=0), panel, Hardware())
+    learner.begin_training(examples)
+    return learner.train_batch
+
+
+def dense_step(panel: Panel, examples: Examples) -> Callable[[], object]:
+    """Is given its windows and relation tensor ready-made."""
+    today = panel.day[examples.rows] == _DAYS - 1
+    windows = torch.tensor(panel.windows("post", examples.rows[today], _STEPS), dtype=torch.float32)
+    windows, targets = windows.transpose(0, 1).contiguous(), torch.tensor(examples.labels[today])
+    model = DenseHypergraph(torch.tensor(panel.memberships, dtype=torch.float32), _WIDTH)
+    optimiser = torch.optim.Adam(model.parameters())
+
+    def step() -> None:
+        optimiser.zero_grad()
+        dense_loss(model(windows), targets).backward()
+        optimiser.step()
+
+    return step
+
+
+def cpu_milliseconds(step: Callable[[], object], repeats: int) -> float:
+    """The median, after two steps of warming up."""
+    times = []
+    for _ in range(2 + repeats):
+        started = time.process_time()
+        step()
+        times.append(time.process_time() - started)
+    return 1000 * statistics.median(times[2:])
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--toy", action="store_true", help="a size that runs in seconds")
+    sizes, repeats = ((50, 100), 2) if parser.parse_args().toy else ((2000, 5000, 10_000, 20_000), 11)
+    torch.set_num_threads(1)
+
+    print("| stocks | ms a step | microseconds a stock | N x N x K, ms | ratio |\n" + "| --- " * 5 + "|")
+    for stocks in sizes:
+        market = random_market(stocks)
+        ours = cpu_milliseconds(grouped_step(*market), repeats)
+        against = "|"
+        if stocks == sizes[0]:
+            dense = cpu_milliseconds(dense_step(*market), repeats)
+            against = f"{dense:.0f} | {dense / ours:.1f}x"
+        print(f"| {stocks:,} | {ours:.1f} | {1000 * ours / stocks:.1f} | {against} |")
+
+
+if __name__ == "__main__":
+    main()
