@@ -11,7 +11,8 @@ import torch
 from torch import Tensor
 from torch.nn.functional import leaky_relu
 
-SLOPE = 0.2
+_SLOPE = 0.2
+_SHUT_OUT = -1e30  # added to a logit; arithmetic is several times faster than a boolean mask
 
 
 @dataclass(frozen=True)
@@ -45,19 +46,18 @@ def attend(states: Tensor, query: Tensor, edge_weights: Tensor, edge_bias: Tenso
     group, memberships = groups.of_stock, groups.memberships.to(states.dtype)
     count = len(memberships)
 
-    logits = leaky_relu(states @ query, SLOPE)
+    logits = leaky_relu(states @ query, _SLOPE)
     peaks = logits.new_zeros(count).scatter_reduce(0, group, logits.detach(), "amax", include_self=False)
     weights = (logits - peaks.index_select(0, group)).exp()
     totals = weights.new_zeros(count).index_add(0, group, weights)
     sums = states.new_zeros(count, states.shape[1]).index_add(0, group, weights[:, None] * states)
 
-    linked = memberships @ memberships.T > 0
-    has_links = linked.diagonal().clone()
-    linked.fill_diagonal_(True)  # keeps the softmax finite for the group that is in no hyperedge
-    relations = leaky_relu((memberships * edge_weights) @ memberships.T + edge_bias, SLOPE)
-    shares = (relations + peaks + totals.log()).masked_fill(~linked, -torch.inf).softmax(dim=1)
+    # Linking each group to itself keeps the softmax finite for the one that is in no hyperedge.
+    unlinked = (memberships @ memberships.T).fill_diagonal_(1).neg_().add_(1).relu_()
+    relations = leaky_relu(edge_bias.addmm(memberships * edge_weights, memberships.T), _SLOPE)
+    shares = (relations + (peaks + totals.log())).add_(unlinked, alpha=_SHUT_OUT).softmax(dim=1)
     pooled = shares @ (sums / totals[:, None])
 
     # Interpolating by 0 or 1 is exact, and several times faster than `where`.
-    is_linked = has_links.to(states.dtype).index_select(0, group)[:, None]
+    is_linked = memberships.sum(dim=1).clamp_(max=1).index_select(0, group)[:, None]
     return states.lerp(pooled.index_select(0, group), is_linked)
