@@ -1,1 +1,1 @@
-"""Starting or joining Ray, slots and job submission."""
+"""Starting or joining Ray, sizing slots, checking nodes and submitting jobs."""

@@ -1,0 +1,64 @@
+"""The one way in to Ray: a private instance on this machine, or a cluster that is already running."""
+
+import logging
+import signal
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any
+from unittest.mock import patch
+
+import ray
+
+from stocktune.cluster.embedded import embedded_options
+from stocktune.cluster.joining import joining_options
+from stocktune.cluster.slots import check_local
+from stocktune.errors import InputError
+from stocktune.spec import ResourceSpec
+
+_log = logging.getLogger(__name__)
+
+
+@contextmanager
+def connected(resources: ResourceSpec, shared_bytes: int) -> Iterator[None]:
+    """Connects this process to Ray for the length of the block.
+
+    Without `resources.address`, Ray is started on loopback with room for `shared_bytes` of shared data,
+    and nothing of it outlives the block. Its workers inherit this process's environment variables, and
+    it takes no `runtime_env`. With an address, the cluster is joined and then left running.
+    """
+    if ray.is_initialized():
+        raise InputError(
+            "This process is already connected to Ray. Call ray.shutdown() first, "
+            "and give the search an address if it should run on that cluster."
+        )
+    check_local(resources)
+    with ExitStack() as session:
+        # Ray prints news of lost workers whatever its log level. The search reports those in its own words.
+        session.enter_context(patch("ray._private.worker.print_to_stdstream", _log_quietly))
+        with ExitStack() as startup:
+            if resources.address is None:
+                options = embedded_options(resources, shared_bytes, session, startup)
+            else:
+                options = joining_options(resources.address, startup)
+            session.callback(ray.shutdown)
+            if threading.current_thread() is threading.main_thread():
+                _keep_sigterm_handler(session, startup)
+            # The hook that is skipped would upload the working folder when run under `uv run`.
+            ray.init(**options, log_to_driver=False, logging_level=logging.ERROR, _skip_env_hook=True)
+        yield
+
+
+def _log_quietly(news: dict[str, Any], ignore_prefix: bool) -> None:
+    _log.debug("Ray: %s", "\n".join(news["lines"]))
+
+
+def _keep_sigterm_handler(session: ExitStack, startup: ExitStack) -> None:
+    """Ray replaces the handler with one that dumps a stack. The caller's stays; by default we unwind."""
+    handler = signal.getsignal(signal.SIGTERM) or signal.SIG_DFL
+    session.callback(signal.signal, signal.SIGTERM, handler)
+    startup.callback(signal.signal, signal.SIGTERM, _unwind if handler == signal.SIG_DFL else handler)
+
+
+def _unwind(number: int, frame: object) -> None:
+    raise SystemExit(128 + number)

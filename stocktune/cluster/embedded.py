@@ -1,0 +1,162 @@
+"""A Ray for one search on this machine: on loopback, silent to the outside, and no more than Tune needs.
+
+Ray has no options for most of this, so its start-up is patched while it runs. That is why the project
+pins Ray's minor version, and why the tests watch the processes and sockets that result.
+"""
+
+import os
+import secrets
+import shutil
+import site
+import tempfile
+import time
+from collections.abc import Mapping
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from typing import Any
+from unittest.mock import patch
+
+import psutil
+from ray._common.utils import get_system_memory
+from ray._private import services
+from ray._private.node import Node
+from ray._raylet import AuthenticationTokenLoader
+
+from stocktune.cluster.slots import local_cpus
+from stocktune.errors import InputError
+from stocktune.spec import ResourceSpec
+
+_ROOM_BYTES = 512 * 2**20  # for models and predictions in flight; untouched pages cost nothing
+_LONGEST_TEMP_FOLDER = 20  # Ray's sockets lie 80 characters deeper, and a socket's path may have 103
+
+# The dashboard (which is what asks cloud metadata addresses), the autoscaler and the log forwarder.
+_UNUSED_SERVICES = ("start_api_server", "start_monitor", "start_log_monitor")
+
+# The raylet insists on two agents, for metrics and for runtime environments, and waits for the port of
+# each unless it is told one. A shell that sleeps on the raylet's pipe stands in, and ends when that does.
+_IDLE_AGENT = '/bin/sh -c "read line"'
+_RAYLET_FLAGS = (
+    f"--dashboard_agent_command={_IDLE_AGENT}",
+    f"--runtime_env_agent_command={_IDLE_AGENT}",
+    "--dashboard_agent_listen_port=-1",
+    "--metrics_agent_port=-1",
+    "--metrics_export_port=-1",
+    "--runtime_env_agent_port=9",
+)
+_SYSTEM_CONFIG = {
+    "enable_pipe_based_agent_to_parent_health_check": True,
+    "enable_metrics_collection": False,
+    "task_events_report_interval_ms": 0,
+}
+
+
+def embedded_options(
+    resources: ResourceSpec, shared_bytes: int, session: ExitStack, startup: ExitStack
+) -> dict[str, Any]:
+    """Prepares this process and returns the arguments for `ray.init`.
+
+    `startup` undoes what only Ray's own processes should see; `session` clears up after `ray.shutdown`.
+    """
+    if shared_bytes + _ROOM_BYTES > get_system_memory():
+        raise InputError(
+            f"The prepared data takes {shared_bytes / 1e9:.1f} GB, too much for this machine's "
+            f"{get_system_memory() / 1e9:.1f} GB of memory. Use fewer days (--start) or a larger machine."
+        )
+    parent = tempfile.gettempdir()
+    folder = Path(
+        tempfile.mkdtemp(prefix="ray-", dir=parent if len(parent) <= _LONGEST_TEMP_FOLDER else "/tmp")
+    )
+    session.callback(shutil.rmtree, folder, ignore_errors=True)
+
+    # A token for this search alone keeps out the machine's other users. Ray caches the last one it read.
+    session.callback(AuthenticationTokenLoader.instance().reset_cache)
+    _set_environment(
+        session,
+        {
+            "RAY_AUTH_TOKEN": secrets.token_hex(32),
+            "RAY_ADDRESS": None,
+            "RAY_USAGE_STATS_ENABLED": "0",
+            "RAY_USAGE_STATS_REPORT_URL": "http://127.0.0.1:9/",
+            "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+        },
+    )
+    AuthenticationTokenLoader.instance().reset_cache()
+    # The variable above was read when Ray was imported.
+    session.enter_context(patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False))
+
+    # With this file in HOME, no part of Ray asks which cloud it is in.
+    (folder / "ray_bootstrap_config.yaml").write_text("{}\n")
+    _set_environment(
+        startup,
+        {
+            "PYTHONUSERBASE": site.getuserbase(),  # or `pip install --user` would move with HOME
+            "HOME": str(folder),
+            "AWS_EC2_METADATA_DISABLED": "true",
+            "RAY_OBJECT_STORE_ALLOW_SLOW_STORAGE": "1",  # a file stands in for too small a /dev/shm
+            "RAY_JOB_CONFIG_JSON_ENV_VAR": None,
+            "RAY_REDIS_ADDRESS": None,
+        },
+    )
+    _manage_processes(session, startup)
+    return {
+        "address": "local",
+        "num_cpus": resources.cpus or local_cpus(),
+        "num_gpus": None if resources.gpus_per_trial else 0,
+        "object_store_memory": shared_bytes + _ROOM_BYTES,
+        "include_dashboard": False,
+        "_temp_dir": str(folder),
+        "_system_config": dict(_SYSTEM_CONFIG),
+    }
+
+
+def _manage_processes(session: ExitStack, startup: ExitStack) -> None:
+    """Leaves out the helpers that a search does not use, and ends the rest, even after a failed start."""
+    start_process = services.start_ray_process
+    started: list[psutil.Process] = []
+
+    def start_without_agents(command: list[str], *args: Any, **kwargs: Any) -> Any:
+        if command[0] == services.RAYLET_EXECUTABLE:
+            command = [*command, *_RAYLET_FLAGS]  # of a flag given twice, the last counts
+        service = start_process(command, *args, **kwargs)
+        started.append(psutil.Process(service.process.pid))
+        return service
+
+    startup.enter_context(patch.object(services, "start_ray_process", start_without_agents))
+    for service in _UNUSED_SERVICES:
+        startup.enter_context(patch.object(Node, service))
+    session.enter_context(patch.object(Node, "kill_all_processes"))
+    session.callback(_end, started)
+
+
+def _set_environment(stack: ExitStack, values: Mapping[str, str | None]) -> None:
+    """Sets (or with None, removes) variables until `stack` closes, and leaves all others alone."""
+
+    def assign(name: str, value: str | None) -> None:
+        if value is None:
+            os.environ.pop(name, None)
+        else:
+            os.environ[name] = value
+
+    for name, value in values.items():
+        stack.callback(assign, name, os.environ.get(name))
+        assign(name, value)
+
+
+def _end(services_started: list[psutil.Process]) -> None:
+    """Kills Ray's services and their workers. None has anything to save, and asking nicely takes a second."""
+    doomed = []
+    for service in services_started:
+        with suppress(psutil.NoSuchProcess):
+            service.suspend()  # so that it starts no worker that we miss
+            doomed += [*service.children(recursive=True), service]
+    for process in doomed:
+        with suppress(psutil.NoSuchProcess):
+            process.kill()
+    # Killed workers are orphans, which stay listed until init collects them, and in a container it may never.
+    deadline = time.monotonic() + 10
+    for process in doomed:
+        with suppress(psutil.NoSuchProcess):
+            while process.status() != psutil.STATUS_ZOMBIE and time.monotonic() < deadline:
+                time.sleep(0.005)
+    psutil.wait_procs(services_started, timeout=1)
+    services_started.clear()
