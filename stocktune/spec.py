@@ -35,7 +35,7 @@ def is_uri(location: str) -> bool:
 def _listed(value: Any) -> Any:
     if isinstance(value, str):
         return [part.strip() for part in value.split(",") if part.strip()]
-    return [value] if isinstance(value, int) else value
+    return [value] if isinstance(value, int | PathLike) else value
 
 
 def _distinct(values: tuple[Any, ...]) -> tuple[Any, ...]:
@@ -130,7 +130,7 @@ class SearchSpec(Section):
     epochs: float | None = Field(None, gt=0, le=10_000)
     time: Duration | None = None  # seconds
     lookback: int | None = Field(None, ge=2, le=250)  # days in a window, for every family that reads one
-    plugins: Annotated[tuple[str, ...], Listed] = ()  # Python files or modules that define more families
+    plugins: Annotated[tuple[Location, ...], Listed] = ()  # Python files or modules that define more families
     objective: Objective = "auto"
     sampler: Literal["tpe", "random", "grid"] = "tpe"
     seed: int = Field(0, ge=0, lt=2**31)
@@ -224,7 +224,14 @@ def _validated(raw: dict[str, Any], origin: str, folder: Path) -> Spec:
         return str((folder / Path(location).expanduser()).absolute())
 
     paths = {name: anchored(getattr(spec.data, name)) for name in ("bars", "sectors", "options")}
-    return spec.model_copy(update={"out": anchored(spec.out), "data": spec.data.model_copy(update=paths)})
+    plugins = tuple(anchored(plugin) if plugin.endswith(".py") else plugin for plugin in spec.search.plugins)
+    return spec.model_copy(
+        update={
+            "out": anchored(spec.out),
+            "data": spec.data.model_copy(update=paths),
+            "search": spec.search.model_copy(update={"plugins": plugins}),
+        }
+    )
 
 
 def _explain(problem: Mapping[str, Any]) -> str:

@@ -1,6 +1,7 @@
 """A scored forecast: its daily series, and the figures that sum them up."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -47,7 +48,7 @@ class Evaluation:
     daily: np.ndarray  # (days,) of DAILY
     confusion: np.ndarray | None = None  # classifiers: (actual class, forecast class) counts
 
-    @property
+    @cached_property
     def figures(self) -> dict[str, float | None]:
         """Each of FIGURES, None where it does not apply."""
         return {"stocks": self.stocks, **summarise(self.daily)}
