@@ -1,0 +1,162 @@
+"""The one learner behind every network family."""
+
+import io
+from collections.abc import Callable
+from functools import cached_property, lru_cache
+
+import numpy as np
+import tensorflow as tf
+
+from stocktune.market.panel import OUTPUTS, Examples, Panel
+from stocktune.spaces.architectures import architecture
+from stocktune.spaces.layers import Shape
+from stocktune.trainables.learner import Batch, Hardware, Learner, Recipe
+from stocktune.trainables.networks.batches import lay_out, shuffled_runs
+from stocktune.trainables.networks.network import Network
+from stocktune.trainables.networks.optimiser import Optimiser
+from stocktune.trainables.networks.runtime import claim_device, traced
+from stocktune.trainables.targets import rank_targets
+
+_STEPS_PER_PREDICTION = 40_960  # windows times lookback: few calls, and still within the CPU's cache
+
+
+class NetworkLearner(Learner):
+    """Predicts from a running average of the weights, which evens out the noise of the last batches."""
+
+    def __init__(self, recipe: Recipe, panel: Panel, hardware: Hardware) -> None:
+        super().__init__(recipe, panel, hardware)
+        self._device = claim_device(hardware)
+        self._outputs = OUTPUTS[recipe.task] if recipe.task == "eight-class" else 1
+        window = Shape(int(recipe.params["lookback"]), panel.features[recipe.feature_set].shape[1])
+        self.network = Network(
+            architecture(recipe.family, recipe.params, self._outputs), window, hardware.gpu
+        )
+        self._inputs = tf.TensorSpec((None, window.width)), tf.TensorSpec((None,), tf.int32)
+        self._learning_rate = float(recipe.params["learning_rate"])
+        self._rng = np.random.default_rng(recipe.seed)
+        self._updates = 0
+        with tf.device(self._device):
+            self._average = tf.Variable(self.network.initial_weights(self._rng))
+
+    @property
+    def parameter_count(self) -> int:
+        return self.network.size
+
+    def begin_training(self, examples: Examples) -> None:
+        task, params = self.recipe.task, self.recipe.params
+        weights = self._average.numpy()
+        if task == "rank":
+            self._targets = rank_targets(self.panel, examples, str(params.get("label", "ranked")))
+        else:
+            self._targets = examples.labels
+            log_odds = _log_odds(examples, OUTPUTS[task])
+            weights[-self._outputs :] = log_odds[-self._outputs :]
+        self._rows = examples.rows
+        self._batches = shuffled_runs(len(examples.rows), int(params["batch_size"]), self._rng)
+        with tf.device(self._device):
+            self._average.assign(weights)
+            self._update = self._trace_update(tf.Variable(weights))
+
+    def train_batch(self) -> Batch:
+        positions = next(self._batches)
+        self._updates += 1
+        targets = tf.constant(self._targets[positions].astype(np.float32))
+        schedule = tf.constant(np.array([self._learning_rate, self._updates], np.float32))
+        loss, correct = self._update(*self._read(self._rows[positions]), targets, schedule).numpy()
+        return Batch(len(positions), float(loss), None if self.recipe.task == "rank" else int(correct))
+
+    def scale_learning_rate(self, factor: float) -> None:
+        self._learning_rate *= factor
+
+    def predict(self, rows: np.ndarray) -> np.ndarray:
+        task = self.recipe.task
+        forecasts = np.empty((len(rows), OUTPUTS[task]), np.float32)
+        size = _STEPS_PER_PREDICTION // self.network.window.steps
+        for first in range(0, len(rows), size):
+            forecasts[first : first + size] = self._forecast(*self._read(rows[first : first + size])).numpy()
+        return forecasts[:, 0] if task == "rank" else forecasts
+
+    def save(self) -> bytes:
+        file = io.BytesIO()
+        np.save(file, self._average.numpy(), allow_pickle=False)
+        return file.getvalue()
+
+    def load(self, weights: bytes) -> None:
+        self._average.assign(np.load(io.BytesIO(weights), allow_pickle=False))
+
+    def _read(self, last_rows: np.ndarray) -> tuple[tf.Tensor, tf.Tensor]:
+        rows, padding, starts = lay_out(self.panel, last_rows, self.network.window.steps)
+        if self.hardware.gpu:
+            values = tf.gather(_on_device(self.panel, self.recipe.feature_set, self._device), rows)
+            values = tf.where(padding[:, None], tf.zeros((), values.dtype), values)
+        else:
+            values = self.panel.features[self.recipe.feature_set].take(rows, axis=0)
+            values[padding] = 0
+        return tf.cast(tf.convert_to_tensor(values), tf.float32), tf.constant(starts)
+
+    @cached_property
+    def _forecast(self) -> Callable:
+        network, average, task = self.network, self._average, self.recipe.task
+
+        def forecast(rows: tf.Tensor, starts: tf.Tensor) -> tf.Tensor:
+            outputs = network.infer(average, rows, starts)
+            if task == "binary":
+                return tf.sigmoid(tf.concat([-outputs, outputs], axis=1))
+            return outputs if task == "rank" else tf.nn.softmax(outputs)
+
+        with tf.device(self._device):
+            return traced(forecast, *self._inputs)
+
+    def _trace_update(self, weights: tf.Variable) -> Callable:
+        network, average, recipe, rng = self.network, self._average, self.recipe, self._rng
+        optimiser = Optimiser(str(recipe.params["optimiser"]), weights)
+        decay = network.mask("kernel", "recurrent") * np.float32(recipe.params["weight_decay"])
+        averaging = float(recipe.params["averaging"])
+        statistics = np.flatnonzero(network.mask("mean", "variance"))
+
+        def update(rows: tf.Tensor, starts: tf.Tensor, targets: tf.Tensor, schedule: tf.Tensor) -> tf.Tensor:
+            learning_rate, count = tf.unstack(schedule)
+            vector = weights.read_value()
+            outputs, moments = network.train(vector, rows, starts, rng, tf.cast(count, tf.int32))
+            loss, correct = _loss(recipe, outputs, targets)
+            (gradient,) = tf.gradients(loss, vector)
+            if decay.any():
+                weights.assign_sub(vector * decay * learning_rate)
+            optimiser.apply(gradient, learning_rate, count)
+            if moments:
+                # Keras's momentum of 0.99, but quicker at first, so that early validations are fair.
+                old = tf.gather(weights, statistics)
+                change = (tf.concat(moments, axis=0) - old) * tf.maximum(0.01, 10 / (count + 9))
+                weights.scatter_add(tf.IndexedSlices(change, statistics))
+            # The average reaches back over about the last `averaging` of the updates so far.
+            average.assign_add((weights - average) / (1 + averaging * (count - 1)))
+            return tf.stack([loss, correct])
+
+        return traced(update, *self._inputs, tf.TensorSpec((None,)), tf.TensorSpec((2,)))
+
+
+def _loss(recipe: Recipe, outputs: tf.Tensor, targets: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+    """The mean loss, and how many classes were right."""
+    if recipe.task == "rank":
+        errors = tf.reshape(outputs, (-1,)) - targets
+        clipped = tf.clip_by_value(errors, -1, 1) if recipe.params.get("loss") == "huber" else errors
+        return tf.reduce_mean(clipped * (2 * errors - clipped)), tf.zeros(())
+    if recipe.task == "binary":
+        outputs = tf.pad(outputs, ((0, 0), (1, 0)))
+    labels = tf.cast(targets, tf.int32)
+    losses, _ = tf.raw_ops.SparseSoftmaxCrossEntropyWithLogits(features=outputs, labels=labels)
+    right = tf.equal(tf.argmax(outputs, axis=1, output_type=tf.int32), labels)
+    return tf.reduce_mean(losses), tf.reduce_sum(tf.cast(right, tf.float32))
+
+
+@lru_cache(maxsize=2)
+def _log_odds(examples: Examples, classes: int) -> np.ndarray:
+    """Of each class against the first."""
+    counts = np.bincount(examples.labels, minlength=classes) + 1
+    return np.log(counts / counts[0])
+
+
+@lru_cache(maxsize=2)
+def _on_device(panel: Panel, feature_set: str, device: str) -> tf.Tensor:
+    with tf.device(device):
+        return tf.identity(panel.features[feature_set])

@@ -1,0 +1,99 @@
+"""Recurrent layers. The input kernel is applied once per row; only the recurrence is per window."""
+
+from collections.abc import Callable
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+from stocktune.spaces.layers import Recurrent
+from stocktune.trainables.networks.cells import CELLS, Tensors
+from stocktune.trainables.networks.operations import Weights, affine
+from stocktune.trainables.networks.tape import Tape
+
+
+def recurrent(layer: Recurrent, tape: Tape, weights: Weights, training: bool, gpu: bool) -> Tape:
+    positions = tape.positions()
+    outputs = []
+    for backwards in range(1 + layer.bidirectional):
+        own = weights[3 * backwards : 3 * backwards + 3]
+        if gpu and (layer.cell, layer.activation, layer.gate_activation) == ("lstm", "tanh", "sigmoid"):
+            outputs.append(
+                _cudnn_lstm(layer, tf.gather(tape.values, tf.transpose(positions)), own, backwards)
+            )
+        else:
+            scan = _scan(layer, tape, positions, backwards, training)
+            outputs.append(scan(affine(tape.values, own[0], own[2]), own[1]))
+    return tape.unshared(tf.concat(outputs, axis=1), tape.steps if layer.sequences else 1)
+
+
+def _scan(layer: Recurrent, tape: Tape, positions: tf.Tensor, backwards: int, training: bool) -> Callable:
+    """A differentiable function from the projected rows and the recurrent kernel to the layer's output."""
+    steps, units = tape.steps, layer.units
+
+    def per_step(width: int) -> tf.TensorArray:
+        return tf.TensorArray(tf.float32, steps, element_shape=(None, width))
+
+    def scan(inputs: tf.Tensor, kernel: tf.Tensor) -> tuple[tf.Tensor, Callable]:
+        cell = CELLS[layer.cell](kernel, layer.activation, layer.gate_activation)
+        zeros = tf.zeros((tf.size(tape.starts), units))
+
+        def advance(step: tf.Tensor, state: Tensors, outputs: list, history: list) -> tuple:
+            state, kept = cell.step(tf.gather(inputs, tf.gather(positions, step)), state)
+            outputs = [array.write(step, state[0]) for array in outputs]
+            return state, outputs, [array.write(step, one) for array, one in zip(history, kept, strict=False)]
+
+        state, outputs, history = _loop(
+            advance,
+            steps,
+            bool(backwards),
+            [zeros] * cell.states,
+            [per_step(units) for _ in range(layer.sequences)],
+            [per_step(units) for _ in range(cell.kept if training else 0)],
+        )
+
+        def gradients(d_output: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+            d_output = tf.convert_to_tensor(d_output)
+            d_steps = tf.reshape(d_output, (steps, -1, units)) if layer.sequences else None
+
+            def retreat(step: tf.Tensor, d_state: Tensors, d_inputs: Any, d_kernel: tf.Tensor) -> tuple:
+                if d_steps is not None:
+                    d_state = [d_state[0] + d_steps[step], *d_state[1:]]
+                d_step, d_state, d_step_kernel = cell.back([array.read(step) for array in history], d_state)
+                return d_state, d_inputs.write(step, d_step), d_kernel + d_step_kernel
+
+            d_last = [zeros if layer.sequences else d_output, zeros][: cell.states]
+            _, d_inputs, d_kernel = _loop(
+                retreat, steps, not backwards, d_last, per_step(inputs.shape[1]), tf.zeros_like(kernel)
+            )
+            if tape.shared:
+                return tf.math.unsorted_segment_sum(
+                    d_inputs.stack(), positions, tf.shape(inputs)[0]
+                ), d_kernel
+            return tf.reshape(d_inputs.stack(), (-1, inputs.shape[1])), d_kernel
+
+        return tf.reshape(outputs[0].stack(), (-1, units)) if layer.sequences else state[0], gradients
+
+    return tf.custom_gradient(scan) if training else lambda inputs, kernel: scan(inputs, kernel)[0]
+
+
+def _loop(body: Callable, steps: int, descending: bool, *carried: Any) -> list:
+    first, move = (steps - 1, -1) if descending else (0, 1)
+    return tf.while_loop(
+        lambda step, *_: tf.not_equal(step, first + move * steps),
+        lambda step, *carried: (step + move, *body(step, *carried)),
+        (first, *carried),
+        parallel_iterations=1,
+    )[1:]
+
+
+def _cudnn_lstm(layer: Recurrent, windows: tf.Tensor, weights: Weights, backwards: int) -> tf.Tensor:
+    """Keras's own layer, which runs cuDNN on a GPU."""
+    with tf.init_scope():
+        lstm = keras.layers.LSTM(layer.units, return_sequences=layer.sequences, go_backwards=bool(backwards))
+        lstm.build(windows.shape)
+    output, _ = lstm.stateless_call(list(weights), lstm.non_trainable_variables, windows)
+    if not layer.sequences:
+        return output
+    output = tf.transpose(output, (1, 0, 2))
+    return tf.reshape(output[::-1] if backwards else output, (-1, layer.units))
