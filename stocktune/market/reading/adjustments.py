@@ -1,0 +1,106 @@
+"""Splits and dividends, from an adjusted close, a previous close or a factor.
+
+Each source is turned into a *reference*: for every row after a stock's first, the previous close in that
+row's own units, so that `close / reference - 1` is the true return. Prices are then chained forward from the
+first row, which leaves the past as it was whatever comes later.
+"""
+
+import re
+from collections.abc import Mapping
+
+import numpy as np
+
+from stocktune.market.reading.headers import plain
+from stocktune.market.reading.rows import Rows
+from stocktune.market.reading.trading_days import PRICES
+
+_NOISE = 5e-5  # relative; some vendors compute adjusted closes in single precision
+_PLAIN_TO_SEE = 0.18  # in logarithms: a split that no ordinary day's move hides
+
+History = Mapping[str, np.ndarray]  # one stock's columns, as views
+
+
+def accumulate_factors(rows: Rows, traded: np.ndarray) -> None:
+    """Makes "factor" cumulative (adjusted price = price x factor), before days without trading take theirs away."""
+    factor = rows.values["factor"]
+    factor[~(factor > 0) | np.isinf(factor)] = np.nan
+    headers = next(table.headers for table in rows.places.tables if "factor" in table.headers)
+    marked = np.flatnonzero(np.abs(factor - 1) > 0)
+    followed = marked[marked + 1 < len(factor)]
+    followed = followed[rows.stock[followed] == rows.stock[followed + 1]]
+    if len(followed):  # a factor for one event is back at 1 the next day; a cumulative one stays
+        per_event = np.mean(~(np.abs(factor[followed + 1] - 1) > 0)) > 0.5
+    else:
+        per_event = bool(re.fullmatch(r"(?i:adjustment.?factor)|AdjFactor|調整係数", headers["factor"]))
+    if not per_event:
+        return
+    # JPX marks the last day before a split, J-Quants the first day after. A large one shows which it is.
+    usually_before = plain(headers.get("code", "")) == "securitiescode"
+    close, kept = rows.values["close"], np.flatnonzero(traded)
+    events = factor[marked]
+    factor[:] = 1.0
+    for row, event in zip(marked, events, strict=True):
+        before = usually_before
+        last = kept[max(np.searchsorted(kept, row) - 1, 0)] if traded[row] else row
+        if last < row and rows.stock[last] == rows.stock[row] and abs(np.log(event)) > _PLAIN_TO_SEE:
+            move = close[row] / close[last]
+            before = abs(np.log(move)) < abs(np.log(move / event))
+        factor[row + before : np.searchsorted(rows.stock, rows.stock[row], "right")] /= event
+
+
+def adjust(history: History) -> np.ndarray:
+    """Adjusts one stock's prices and volume in place. Returns the rows on which an adjustment begins."""
+    close = history["close"]
+    last = close[:-1]
+    reference = np.full(len(last), np.nan)
+    for name in ("adjusted_close", "previous_close", "factor"):
+        if name in history:
+            given = np.where((history[name] > 0) & np.isfinite(history[name]), history[name], np.nan)
+            reference = np.where(np.isnan(reference), _reference(name, given, close), reference)
+    step = np.log(reference / last)
+    move = np.log(close[1:] / last)
+    # A split that the prices do not show has been applied to them already.
+    shown = (np.abs(step) < _PLAIN_TO_SEE) | (np.abs(move - step) < np.abs(move))
+    events = np.flatnonzero((np.abs(step) > 0) & shown) + 1
+    if len(events):
+        reference = reference[events - 1]
+        reference = np.where(np.abs(reference / close[events] - 1) < 1e-12, close[events], reference)
+        lengths = np.diff(events, append=len(close))
+        history["volume"][events[0] :] *= np.repeat(np.cumprod(reference / close[events - 1]), lengths)
+        rechain(history, events, reference)
+    return events
+
+
+def _reference(name: str, given: np.ndarray, close: np.ndarray) -> np.ndarray:
+    last = close[:-1]
+    if name == "previous_close":
+        reference, rounding = given[1:], _rounding(given)[1:]
+    else:
+        known = np.maximum.accumulate(np.where(np.isnan(given), 0, np.arange(len(given))))
+        factor = given if name == "factor" else given / close
+        reference = last * (factor[known][:-1] / factor[1:])
+        rounding = np.zeros(len(given)) if name == "factor" else _rounding(given)
+        rounding = rounding[known][:-1] + rounding[1:]
+    return np.where(np.abs(reference / last - 1) <= rounding + _NOISE, last, reference)
+
+
+def _rounding(prices: np.ndarray) -> np.ndarray:
+    """The most that rounding can have moved each price, relative to it, by the decimals seen so far."""
+    unit = np.zeros(len(prices))
+    for decimals in range(5, -1, -1):
+        scaled = prices * 10.0**decimals
+        unit[~(np.abs(scaled - np.rint(scaled)) > 1e-6)] = 10.0**-decimals
+    # A few round prices at the start do not make a coarse column.
+    return 0.51 * np.minimum(np.minimum.accumulate(unit), np.maximum(0.01, prices / 500)) / prices
+
+
+def rechain(history: History, events: np.ndarray, reference: np.ndarray) -> None:
+    """Rescales prices in place, so that the return on each row of `events` is measured from its `reference`."""
+    close = history["close"]
+    # Dividing first makes a close that equals its reference come out as exactly the last close.
+    anchors = np.cumprod(close[events - 1] / np.append(1.0, reference[:-1]))
+    lengths = np.diff(events, append=len(close))
+    references, anchors = np.repeat(reference, lengths), np.repeat(anchors, lengths)
+    for name in PRICES:
+        history[name][events[0] :] /= references
+        history[name][events[0] :] *= anchors

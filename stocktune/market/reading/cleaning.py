@@ -1,0 +1,129 @@
+"""From gathered rows to clean bars."""
+
+import re
+from collections.abc import Iterator
+from datetime import date
+from itertools import pairwise
+
+import numpy as np
+
+from stocktune.errors import InputError
+from stocktune.market.bars import Bars
+from stocktune.market.reading import price_limits
+from stocktune.market.reading.adjustments import History, accumulate_factors, adjust, rechain
+from stocktune.market.reading.codes import mainland_number
+from stocktune.market.reading.findings import Findings
+from stocktune.market.reading.jumps import find_breaks
+from stocktune.market.reading.rows import Rows
+from stocktune.market.reading.trading_days import (
+    OHLCV,
+    adjusted_by_subtraction,
+    repair_ranges,
+    sort_rows,
+    traded,
+)
+
+EXTRA = "extra:"  # marks the user's own feature columns among ours
+_ADJUSTING = ("adjusted_close", "previous_close", "factor")
+_CHINESE_CLOSE = re.compile(r"(?i)收盘|clsprc|s_dq_")
+
+
+def clean(rows: Rows, end: date | None, name: str, findings: Findings) -> Bars:
+    """Uses up `rows`: their arrays are changed in place and become the bars'."""
+    if len(rows.day):
+        sort_rows(rows, end, findings)
+    if not len(rows.day):
+        raise InputError(
+            f"{name}: has no dated rows{f' up to {end}' if end else ''}. Check the file and the dates."
+        )
+    findings.add("read", "dated rows", len(rows.day))
+    distorted = rows.codes[adjusted_by_subtraction(rows)]
+    findings.add("unusable", "stocks adjusted by subtracting dividends", len(distorted), map(str, distorted))
+    _keep_traded(rows, name, findings)
+    repair_ranges(rows, findings)
+    first = rows.day.min()
+    is_open = np.bincount(rows.day - first) > 0
+    calendar = (np.flatnonzero(is_open) + first).astype("datetime64[D]")
+    day = (np.cumsum(is_open, dtype=np.int32) - 1)[rows.day - first]
+    if rows.values.keys() & _ADJUSTING:
+        for span, history in _histories(rows):
+            events = adjust(history) + span.start
+            findings.add("adjusted", "splits and dividends", len(events), map(rows.label, events[-1:]))
+    broken, limit = _splice(rows, day, calendar, findings)
+    findings.add("read", "rows kept", len(day))
+    findings.add("read", "stocks", len(rows.codes))
+    findings.add("read", "trading days", len(calendar), [f"{calendar[0]} to {calendar[-1]}"])
+    with np.errstate(over="ignore"):
+        extras = {
+            key.removeprefix(EXTRA): rows.values[key].astype(np.float32)
+            for key in rows.values
+            if key.startswith(EXTRA)
+        }
+    for values in extras.values():
+        values[np.isinf(values)] = np.nan
+    prices = {name: rows.values[name] for name in OHLCV}
+    return Bars(rows.codes, calendar, rows.stock, day, **prices, broken=broken, limit=limit, extras=extras)
+
+
+def _keep_traded(rows: Rows, name: str, findings: Findings) -> None:
+    keep = traded(rows, findings)
+    if not keep.any():
+        raise InputError(f"{name}: no row has both a close and a volume above zero. Check those two columns.")
+    if "factor" in rows.values:
+        accumulate_factors(rows, keep)
+    listed = np.bincount(rows.stock, minlength=len(rows.codes)) > 0
+    if not keep.all():
+        rows.take(keep)
+    present = np.bincount(rows.stock, minlength=len(rows.codes)) > 0
+    lost = rows.codes[listed & ~present]
+    findings.add("dropped", "stocks that never traded", len(lost), map(str, lost))
+    rows.codes, rows.stock = rows.codes[present], (np.cumsum(present, dtype=np.int32) - 1)[rows.stock]
+
+
+def _histories(rows: Rows) -> Iterator[tuple[slice, History]]:
+    for start, stop in pairwise(np.searchsorted(rows.stock, np.arange(len(rows.codes) + 1, dtype=np.int32))):
+        yield slice(start, stop), {name: values[start:stop] for name, values in rows.values.items()}
+
+
+def _exchange_limits(rows: Rows, day: np.ndarray, days: int) -> Iterator[np.ndarray | None]:
+    """For each stock, its limit on each of its rows, or None where its exchange's rules are not known."""
+    chinese_vendor = all(_CHINESE_CLOSE.search(table.headers["close"]) for table in rows.places.tables)
+    numbers = [mainland_number(str(code)) for code in rows.codes]
+    proven = np.full(days, chinese_vendor)
+    if not chinese_vendor and any(number and not named for number, named in numbers):
+        counts = np.zeros((2, days), int)
+        for (number, _), (span, history) in zip(numbers, _histories(rows), strict=True):
+            if number:
+                evidence = price_limits.limit_evidence(
+                    history, price_limits.china_limits(number, rows.day[span])
+                )
+                for count, found in zip(counts, evidence, strict=True):
+                    count[day[span][found]] += 1
+        proven = price_limits.limits_proven(*counts)
+    for (number, named), (span, _) in zip(numbers, _histories(rows), strict=True):
+        limit = price_limits.china_limits(number, rows.day[span]) if number else None
+        yield limit if limit is None or named else np.where(proven[day[span]], limit, np.nan)
+
+
+def _splice(
+    rows: Rows, day: np.ndarray, calendar: np.ndarray, findings: Findings
+) -> tuple[np.ndarray, np.ndarray]:
+    """Splices every break to a return of 0. Returns `Bars.broken` and `Bars.limit`."""
+    broken, at_limit = np.zeros(len(day), bool), np.zeros(len(day), np.int8)
+    # With few stocks, a suspension leaves a hole in the calendar itself.
+    apart = np.busday_count(calendar[:-1], calendar[1:])
+    elapsed = np.cumsum(np.append(0, np.where(apart >= 5, apart, 1)))
+    for limit, (span, history) in zip(
+        _exchange_limits(rows, day, len(calendar)), _histories(rows), strict=True
+    ):
+        close = history["close"]
+        breaks = find_breaks(history, np.diff(elapsed[day[span]], prepend=0), limit)
+        if len(breaks):
+            examples = (
+                f"{rows.label(span.start + row)}: {close[row] / close[row - 1] - 1:+,.0%}" for row in breaks
+            )
+            findings.add("spliced", "jumps that are no returns", len(breaks), examples)
+            rechain(history, breaks, close[breaks])
+            broken[span.start + breaks] = True
+        at_limit[span] = price_limits.closed_at_limit(history, rows.day[span], limit)
+    return broken, at_limit
