@@ -15,6 +15,7 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     Field,
+    TypeAdapter,
     ValidationError,
     model_validator,
 )
@@ -199,6 +200,22 @@ def load_spec(source: SpecSource | None = None, **flags: Any) -> Spec:
         if value is not None:
             (merged[_SECTION_OF[key]] if key in _SECTION_OF else merged)[key] = value
     return _validated(merged, "", Path.cwd())
+
+
+def take_frames(flags: dict[str, Any]) -> dict[str, Any]:
+    """Removes and returns the DataFrames that stand in for paths, which no spec can hold."""
+    return {
+        name: flags.pop(name)
+        for name in ("bars", "sectors", "options")
+        if hasattr(flags.get(name), "columns")
+    }
+
+
+def parse_day(value: date | str | None, flag: str) -> date | None:
+    try:
+        return TypeAdapter(Day | None).validate_python(value)
+    except ValidationError as error:
+        raise InputError(_explain({**error.errors()[0], "loc": (flag,)})) from None
 
 
 def _read_toml(path: Path) -> dict[str, Any]:

@@ -40,7 +40,8 @@ _FLAGS = {
 }
 
 
-def text_option(name: str, metavar: str, help_text: str) -> Any:
+def flag(name: str) -> Any:
+    metavar, help_text = _FLAGS[name]
     return typer.Option(f"--{name.replace('_', '-')}", metavar=metavar, help=help_text, show_default=False)
 
 
@@ -62,7 +63,7 @@ def with_spec(command: Callable[..., None]) -> Callable[..., None]:
         parameter(
             "spec_file", Annotated[str | None, typer.Argument(metavar="[SPEC.toml]", show_default=False)]
         ),
-        *(parameter(name, Annotated[str | None, text_option(name, *flag)]) for name, flag in _FLAGS.items()),
+        *(parameter(name, Annotated[str | None, flag(name)]) for name in _FLAGS),
         parameter("dry_run", Annotated[bool, dry_run], False),
         *(parameter(extra.name, extra.annotation, extra.default) for extra in own),
     ]

@@ -4,6 +4,11 @@ import sys
 
 import typer
 
+from stocktune.cli.check import check
+from stocktune.cli.forecast import predict, score
+from stocktune.cli.search import resume, search
+from stocktune.cli.simulate import simulate
+from stocktune.cli.submit import submit
 from stocktune.errors import InputError, SearchError
 
 app = typer.Typer(
@@ -12,6 +17,10 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
+for command in (search, resume, predict, score, simulate):
+    app.command()(command)
+app.command()(check)
+app.command()(submit)
 
 
 def main() -> None:

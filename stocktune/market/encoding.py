@@ -61,10 +61,12 @@ def fit_panel(market: Market, training_days: range, feature_sets: Iterable[str])
     return _panel(bars, features, groups), Encoding(scalers, groups)
 
 
-def apply_panel(market: Market, encoding: Encoding) -> Panel:
+def apply_panel(market: Market, encoding: Encoding, first_day: int = 0) -> Panel:
+    """Features before `first_day` are left out, as zeros."""
     sectors = encoding.groups.sectors(market.bars.codes)
     features = {
-        name: apply_features(name, market, sectors, scaler) for name, scaler in encoding.scalers.items()
+        name: apply_features(name, market, sectors, scaler, first_day)
+        for name, scaler in encoding.scalers.items()
     }
     return _panel(market.bars, features, encoding.groups)
 

@@ -18,6 +18,8 @@ from stocktune.market.history import (
     ratio,
 )
 
+LONGEST_MEMORY = 260  # no formula reaches further back than this many rows
+
 Formula = Callable[[History], np.ndarray]
 
 

@@ -1,5 +1,6 @@
 """One stock's past, with the arithmetic that features are written in. Nothing here can look ahead."""
 
+from collections.abc import Callable
 from functools import cached_property
 
 import bottleneck
@@ -11,17 +12,24 @@ _FLAT = 1e-6  # a deviation this small is rounding, not movement
 
 
 class History:
-    """Rows `first:stop` of the bars. Moves are log ratios; every array has one value per traded day."""
+    """Some rows of one stock. Moves are log ratios; every array has one value per traded day."""
 
-    def __init__(self, bars: Bars, first: int, stop: int, market: np.ndarray, sector: np.ndarray) -> None:
-        """`market` and `sector` hold the mean move of all stocks, and of the stock's sector, on each row."""
-        rows = slice(first, stop)
+    def __init__(self, bars: Bars, rows: slice, mean_moves: Callable[[], np.ndarray], sector: int) -> None:
+        """`mean_moves` gives each sector's mean move by day, and last the whole market's."""
+        self._mean_moves, self._sector = mean_moves, sector
         self.day, self.limit = bars.day[rows], bars.limit[rows]
         self.open, self.high, self.low = bars.open[rows], bars.high[rows], bars.low[rows]
         self.close, self.volume = bars.close[rows], bars.volume[rows]
-        self.market, self.sector = market, sector
         self.log_close = np.log(self.close / self.close[0])
         self.move = change(self.log_close, 1)
+
+    @cached_property
+    def market(self) -> np.ndarray:
+        return self._mean_moves()[-1, self.day]
+
+    @cached_property
+    def sector(self) -> np.ndarray:
+        return self._mean_moves()[self._sector, self.day]
 
     @cached_property
     def intraday(self) -> np.ndarray:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from stocktune.market.days import centred_ranks
-from stocktune.market.figures import BASIS_POINT, DAILY, Evaluation
+from stocktune.market.figures import BASIS_POINT, DAILY, Evaluation, summarise
 from stocktune.market.labels import scores_of
 from stocktune.market.periods import Period
 from stocktune.market.trading import trade
@@ -14,8 +14,7 @@ _LEAST_PROBABILITY = 1e-7
 
 def evaluate(outputs: np.ndarray, task: Task, period: Period, cost_bp: float) -> Evaluation:
     """`outputs` are finite class probabilities (rows, classes), or for `rank` scores (rows,)."""
-    daily = np.zeros(len(period.dates), DAILY)
-    daily["date"] = period.dates
+    daily = _blank(period)
     scores = scores_of(outputs, task, period.labels)
     daily["rank_ic"] = rank_ics(scores, period)
     trades = trade(scores, period)
@@ -25,9 +24,20 @@ def evaluate(outputs: np.ndarray, task: Task, period: Period, cost_bp: float) ->
 
     stocks = period.earned.shape[1]
     if task == "rank":
-        daily[["log_loss", "accuracy", "majority"]] = np.nan
         return Evaluation(stocks, daily)
     return Evaluation(stocks, daily, _classify(outputs, period.classes[task], period.day, daily))
+
+
+def figure(name: str, outputs: np.ndarray, task: Task, period: Period, cost_bp: float) -> float | None:
+    """One figure of `evaluate`, without the work that it does not need."""
+    daily = _blank(period)
+    if name == "rank_ic":
+        daily[name] = rank_ics(scores_of(outputs, task, period.labels), period)
+    elif name in ("log_loss", "accuracy"):
+        _classify(outputs, period.classes[task], period.day, daily)
+    else:
+        daily = evaluate(outputs, task, period, cost_bp).daily
+    return summarise(daily)[name]
 
 
 def rank_ics(scores: np.ndarray, period: Period) -> np.ndarray:
@@ -40,6 +50,13 @@ def rank_ics(scores: np.ndarray, period: Period) -> np.ndarray:
             if size > 0:
                 correlations[day] = (forecast * actual).sum() / size
     return correlations
+
+
+def _blank(period: Period) -> np.ndarray:
+    daily = np.empty(len(period.dates), DAILY)
+    for name in DAILY.names or ():
+        daily[name] = period.dates if name == "date" else np.nan
+    return daily
 
 
 def _classify(

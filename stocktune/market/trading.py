@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from stocktune.market.days import stable_sort
 from stocktune.market.periods import Period
 
 
@@ -52,7 +53,7 @@ def _weights(scores: np.ndarray, period: Period) -> np.ndarray:
     for day, (positions, _, _) in enumerate(period.cross_sections):
         today = scores[positions]
         if today.min() < today.max():
-            best_first = period.stock[positions[np.argsort(-today, kind="stable")]]
+            best_first = period.stock[positions[stable_sort(-today)[0]]]
             size = leg_size(len(positions))
             falling = 2 - np.arange(size) / max(size - 1, 1)
             falling /= falling.sum()

@@ -30,8 +30,7 @@ class Training(Job):
 @dataclass(frozen=True, eq=False)
 class Scored:
     test: Evaluation
-    # For a member of an ensemble: its comparable outputs on the validation and the test period.
-    outputs: tuple[np.ndarray, np.ndarray] | None
+    outputs: dict[str, np.ndarray]  # comparable ones, by period
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -40,18 +39,15 @@ class Scoring(Job):
 
     weights: bytes
     cost_bp: float
-    in_ensemble: bool
+    outputs_wanted: tuple[str, ...]  # of val and test, for an ensemble
     seconds_per_row: float  # that training took
 
     def run(self, dataset: Dataset, test: Period, hardware: Hardware) -> Scored:
         learner = self.family.learner_class()(self.recipe, dataset.panel, hardware)
         learner.load(self.weights)
-        task, validation = self.recipe.task, dataset.validation
-        on_test = Forecaster(learner, test.rows)()
-        if not np.isfinite(on_test).all():
+        task, periods = self.recipe.task, {"val": dataset.validation, "test": test}
+        outputs = {name: Forecaster(learner, periods[name].rows)() for name in {"test", *self.outputs_wanted}}
+        if not np.isfinite(outputs["test"]).all():
             raise ValueError("its predictions are not finite")
-        outputs = None
-        if self.in_ensemble:
-            on_validation = Forecaster(learner, validation.rows)()
-            outputs = comparable(on_validation, task, validation.day), comparable(on_test, task, test.day)
-        return Scored(evaluate(on_test, task, test, self.cost_bp), outputs)
+        wanted = {name: comparable(outputs[name], task, periods[name].day) for name in self.outputs_wanted}
+        return Scored(evaluate(outputs["test"], task, test, self.cost_bp), wanted)

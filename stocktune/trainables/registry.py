@@ -33,6 +33,14 @@ class Family:
         """Families with the same answer share a study and a ladder of rungs in each task."""
         return "networks" if self.learner == _NETWORK else self.space.family
 
+    @property
+    def source(self) -> ModuleType | None:
+        """The user's own file or package, if it is not installed and so must travel to the workers."""
+        if isinstance(self.learner, str):
+            return None
+        module = sys.modules[self.learner.__module__.partition(".")[0]]
+        return None if "site-packages" in str(module.__file__) else module
+
     def learner_class(self) -> type[Learner]:
         return pkgutil.resolve_name(self.learner) if isinstance(self.learner, str) else self.learner
 

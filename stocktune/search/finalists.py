@@ -1,0 +1,101 @@
+"""The end of a search: each cell's best trial, and an ensemble of them, meet the test period."""
+
+import json
+import sqlite3
+
+import numpy as np
+
+from stocktune.errors import SearchError
+from stocktune.market.dataset import Prepared
+from stocktune.market.scoring import evaluate, figure
+from stocktune.results.records import Metric, Report
+from stocktune.results.schema import from_blob
+from stocktune.results.store import Store
+from stocktune.search.ensemble import choose_members
+from stocktune.search.observer import Observer
+from stocktune.search.phase import Phase
+from stocktune.search.plan import Plan
+from stocktune.spec import Task
+from stocktune.trainables.jobs import Job, Scored, Scoring
+from stocktune.trainables.learner import Recipe
+from stocktune.trainables.outputs import blend, comparable
+
+
+class Finalists(Phase):
+    def __init__(self, plan: Plan, prepared: Prepared, store: Store, observer: Observer) -> None:
+        super().__init__(store)
+        self._plan, self._prepared, self._observer = plan, prepared, observer
+        self._cost_bp = plan.spec.trading.cost_bp
+        self._members: dict[Task, list[int]] = {}
+        self._outputs: dict[int, dict[str, np.ndarray]] = {}  # of ensembles' members, by period
+        finalists = {task: [best for best, *_ in store.models_by_cell(task).values()] for task in plan.tasks}
+        everyone = sorted(trial for trials in finalists.values() for trial in trials)
+        if not everyone:
+            (reason,) = store.rows("SELECT reason FROM trials ORDER BY trial")[0]
+            raise SearchError(f"No trial gave a model. The first ended with: {reason}")
+        observer.note(f"Scoring {len(everyone)} finalists on the test period.")
+        for task, trials in finalists.items():
+            self._enter(task, trials)
+        store.record_opening(everyone)
+
+    def receive(self, job: Job, outcome: Scored | Report) -> bool:
+        if isinstance(outcome, Report):
+            assert outcome.ending
+            self._observer.note(f"Trial {job.trial} has no test figures: {outcome.ending.reason}")
+            return False
+        self.store.record_finalist(job.trial, outcome.test)
+        if outcome.outputs:
+            self._outputs[job.trial] |= outcome.outputs
+            self._record_ensemble_when_whole(job.recipe.task)
+        return False
+
+    def _enter(self, task: Task, trials: list[int]) -> None:
+        rung, metric = self._prepared.dataset.rung_validation[task], self._metric(task)
+        rows = [
+            self.store.rows("SELECT * FROM trials JOIN models USING (trial) WHERE trial = ?", t)[0]
+            for t in trials
+        ]
+        on_rung = {row["trial"]: comparable(from_blob(row["rung_outputs"]), task, rung.day) for row in rows}
+        members = self._members[task] = choose_members(
+            on_rung, lambda outputs: metric.merit(figure(metric.name, outputs, task, rung, self._cost_bp))
+        )
+        for trial in members:
+            periods = ("rung", "val") if rung is self._prepared.dataset.validation else ("rung",)
+            self._outputs[trial] = dict.fromkeys(periods, on_rung[trial])
+        # Members take longest, so they go first.
+        self.waiting += [self._job(row) for row in sorted(rows, key=lambda row: row["trial"] not in members)]
+
+    def _job(self, row: sqlite3.Row) -> Scoring:
+        trial = row["trial"]
+        held = self._outputs.get(trial)
+        return Scoring(
+            trial,
+            self._plan.families[row["family"]],
+            Recipe(row["task"], row["family"], json.loads(row["params"]), row["seed"]),
+            row["weights"],
+            self._cost_bp,
+            outputs_wanted=() if held is None else tuple({"val", "test"} - set(held)),
+            seconds_per_row=1 / (row["samples_per_cpu_second"] or np.inf),
+        )
+
+    def _record_ensemble_when_whole(self, task: Task) -> None:
+        members, dataset = self._members[task], self._prepared.dataset
+        if any("test" not in self._outputs[trial] for trial in members):
+            return
+        periods = {
+            "rung": dataset.rung_validation[task],
+            "val": dataset.validation,
+            "test": self._prepared.test,
+        }
+        evaluations = {
+            name: evaluate(
+                blend([self._outputs[trial][name] for trial in members]), task, period, self._cost_bp
+            )
+            for name, period in periods.items()
+        }
+        self.store.record_ensemble(task, members, evaluations, self._metric(task))
+        for trial in set(members):
+            del self._outputs[trial]
+
+    def _metric(self, task: Task) -> Metric:
+        return next(study.metric for study in self._plan.studies.values() if study.task == task)

@@ -1,0 +1,61 @@
+"""A study's ladder of validations and rungs, and ASHA's decisions on it."""
+
+import math
+from collections import defaultdict
+from dataclasses import dataclass
+
+from stocktune.search.plan import StudyPlan
+from stocktune.spec import Spec
+from stocktune.trainables.trial import Schedule
+
+REDUCTION_FACTOR = 3
+_TREES_PER_EPOCH = 100
+_MOST_EPOCHS = 20  # by default, on a small market
+_RUNG_SHARES = (1 / REDUCTION_FACTOR**2, 1 / REDUCTION_FACTOR)
+_CHECK_SHARES = (*_RUNG_SHARES, 1 / 2, 2 / 3, 5 / 6, 1)
+
+
+@dataclass(frozen=True)
+class Ladder:
+    schedule: Schedule
+    rungs: tuple[int, ...]  # the steps, from 1, after which ASHA may stop a trial
+
+
+def build_ladder(study: StudyPlan, spec: Spec, examples: int) -> Ladder:
+    budget, epochs = study.first_space.budget, spec.search.epochs
+    epoch = _TREES_PER_EPOCH if budget.unit == "trees" else examples
+    top = max(1, round(epochs * epoch)) if epochs else min(budget.top_rung, _MOST_EPOCHS * epoch)
+    rung_work = {math.ceil(top * share) for share in _RUNG_SHARES} - {top}
+    if epochs and epochs > len(_CHECK_SHARES):  # a long regime validates after each epoch, as is usual
+        rung_work = {round(work / epoch) * epoch for work in rung_work}
+        checks = sorted({*range(epoch, top, epoch), top})
+    else:
+        checks = sorted({math.ceil(top * share) for share in _CHECK_SHARES})
+
+    usual_limit = math.inf if spec.search.networks else budget.cpu_seconds * max(1, top / budget.top_rung)
+    cpu_limit = spec.training.cpu_limit or usual_limit
+    schedule = Schedule(tuple(checks), epoch, study.metric, spec.training, spec.trading.cost_bp, cpu_limit)
+    rungs = () if spec.search.networks else tuple(checks.index(work) + 1 for work in sorted(rung_work))
+    return Ladder(schedule, rungs)
+
+
+class Asha:
+    """Asynchronous successive halving. Unlike Tune's own it can be rebuilt from stored steps, counts a
+    retried trial once, and stops ties and missing values."""
+
+    def __init__(self, rungs: tuple[int, ...], reduction_factor: int = REDUCTION_FACTOR) -> None:
+        self._rungs, self._reduction_factor = rungs, reduction_factor
+        self._merits: dict[int, dict[int, float]] = defaultdict(dict)
+
+    def record(self, trial: int, step: int, merit: float) -> None:
+        self._merits[step][trial] = merit
+
+    def reason_to_stop(self, trial: int, step: int) -> str | None:
+        """None if the trial is among the best of those that reached this step, or was let past it before."""
+        if step not in self._rungs or trial in self._merits[step + 1]:
+            return None
+        merits = self._merits[step]
+        place = sum(merit >= merits[trial] for merit in merits.values())
+        if place <= max(1, len(merits) // self._reduction_factor):
+            return None
+        return f"ASHA: placed {place} of {len(merits)} at rung {self._rungs.index(step) + 1}"
