@@ -62,7 +62,7 @@ class NetworkLearner(Learner):
         self._updates += 1
         targets = tf.constant(self._targets[positions].astype(np.float32))
         schedule = tf.constant(np.array([self._learning_rate, self._updates], np.float32))
-        loss, correct = self._update(*self._read(self._rows[positions]), targets, schedule).numpy()
+        loss, correct = self._update(*self._read(self._rows[positions]), targets, schedule)
         return Batch(len(positions), float(loss), None if self.recipe.task == "rank" else int(correct))
 
     def scale_learning_rate(self, factor: float) -> None:
@@ -73,7 +73,7 @@ class NetworkLearner(Learner):
         forecasts = np.empty((len(rows), OUTPUTS[task]), np.float32)
         size = _STEPS_PER_PREDICTION // self.network.window.steps
         for first in range(0, len(rows), size):
-            forecasts[first : first + size] = self._forecast(*self._read(rows[first : first + size])).numpy()
+            forecasts[first : first + size] = self._forecast(*self._read(rows[first : first + size]))
         return forecasts[:, 0] if task == "rank" else forecasts
 
     def save(self) -> bytes:
@@ -105,7 +105,7 @@ class NetworkLearner(Learner):
             return outputs if task == "rank" else tf.nn.softmax(outputs)
 
         with tf.device(self._device):
-            return traced(forecast, *self._inputs)
+            return traced(forecast, self._inputs, self.hardware.gpu)
 
     def _trace_update(self, weights: tf.Variable) -> Callable:
         network, average, recipe, rng = self.network, self._average, self.recipe, self._rng
@@ -132,7 +132,7 @@ class NetworkLearner(Learner):
             average.assign_add((weights - average) / (1 + averaging * (count - 1)))
             return tf.stack([loss, correct])
 
-        return traced(update, *self._inputs, tf.TensorSpec((None,)), tf.TensorSpec((2,)))
+        return traced(update, [*self._inputs, tf.TensorSpec((None,)), tf.TensorSpec((2,))], self.hardware.gpu)
 
 
 def _loss(recipe: Recipe, outputs: tf.Tensor, targets: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:

@@ -22,7 +22,7 @@ from stocktune.spaces.layers import (
     weights_by_layer,
 )
 from stocktune.trainables.networks import operations
-from stocktune.trainables.networks.recurrence import recurrent
+from stocktune.trainables.networks.recurrence import cudnn_layers, recurrent
 from stocktune.trainables.networks.tape import Tape
 
 # The signal is faint, so a network starts close to the forecast that ignores its input.
@@ -35,11 +35,14 @@ class Network:
     def __init__(self, layers: Sequence[Layer], window: Shape, gpu: bool = False) -> None:
         self.layers = layers
         self.window = window
-        self.gpu = gpu
         self._by_layer = list(weights_by_layer(layers, window))
         self._weights = [weight for weights in self._by_layer for weight in weights]
         self._sizes = [prod(weight.shape) for weight in self._weights]
         self.size = sum(self._sizes)
+        self._cudnn = [
+            cudnn_layers(layer, width=weights[0].shape[0]) if gpu and isinstance(layer, Recurrent) else []
+            for layer, weights in zip(layers, self._by_layer, strict=True)
+        ]
 
     def initial_weights(self, rng: np.random.Generator) -> np.ndarray:
         parts = [_initial(weight, rng).ravel() for weight in self._weights]
@@ -78,7 +81,7 @@ class Network:
         )
         tape = Tape(rows, starts, self.window.steps)
         moments: list[tf.Tensor] = []
-        for layer, planned in zip(self.layers, self._by_layer, strict=True):
+        for layer, planned, cudnn in zip(self.layers, self._by_layer, self._cudnn, strict=True):
             weights = list(islice(parts, len(planned)))
             match layer:
                 case Dense():
@@ -92,7 +95,7 @@ class Network:
                 case Attention():
                     tape = operations.attention(layer, tape, weights)
                 case Recurrent():
-                    tape = recurrent(layer, tape, weights, training=noise is not None, gpu=self.gpu)
+                    tape = recurrent(layer, tape, weights, training=noise is not None, cudnn=cudnn)
                 case BatchNorm():
                     if noise:
                         weights[2:] = operations.batch_moments(tape)

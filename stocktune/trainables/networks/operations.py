@@ -7,7 +7,7 @@ import numpy as np
 import tensorflow as tf
 
 from stocktune.spaces.layers import Attention, Conv, Dense, Pool, Residual
-from stocktune.trainables.networks.tape import Tape
+from stocktune.trainables.networks.tape import Tape, take
 
 Weights = Sequence[tf.Tensor]
 
@@ -33,22 +33,22 @@ def conv(layer: Conv, tape: Tape, weights: Weights) -> Tape:
 def pool(layer: Pool, tape: Tape) -> Tape:
     taps, result = tape.slide(layer.span, layer.span, drops_newest=layer.drops_newest)
     reduce = tf.reduce_max if layer.kind == "max" else tf.reduce_mean
-    return result.holding(reduce(_take(tape.values, taps), axis=0))
+    return result.holding(reduce(take(tape.values, taps), axis=0))
 
 
 def residual(layer: Residual, tape: Tape, weights: Weights) -> Tape:
     taps, result = tape.slide(layer.span, dilation=layer.dilation)
     hidden = _activate(layer.activation, _convolve(tape.values, taps, *weights[:2]))
-    return result.holding(_take(tape.values, taps[-1]) + affine(hidden, *weights[2:]))
+    return result.holding(take(tape.values, taps[-1]) + affine(hidden, *weights[2:]))
 
 
 def attention(layer: Attention, tape: Tape, weights: Weights) -> Tape:
     taps, result = tape.slide(layer.span)
     newest = taps[-1]
     normed = _layer_norm(tape.values, *weights[:2])
-    queries = affine(_take(normed, newest), *weights[2:4])
-    keys = _take(affine(normed, *weights[4:6]), taps)
-    values = _take(affine(normed, *weights[6:8]), taps)
+    queries = affine(take(normed, newest), *weights[2:4])
+    keys = take(affine(normed, *weights[4:6]), taps)
+    values = take(affine(normed, *weights[6:8]), taps)
 
     # Thousands of tiny matrix products are slow, so each head's sum is one product with a 0/1 matrix.
     inner = queries.shape[1]
@@ -58,7 +58,7 @@ def attention(layer: Attention, tape: Tape, weights: Weights) -> Tape:
     scores = tf.reshape(scores, (layer.heads, layer.span, -1)) + tf.transpose(weights[8])[:, :, None]
     shares = tf.reshape(tf.nn.softmax(scores, axis=1), (layer.heads, -1))
     shares = tf.reshape(tf.matmul(shares, head_of, transpose_a=True), (layer.span, -1, inner))
-    attended = _take(tape.values, newest) + affine(tf.reduce_sum(shares * values, axis=0), *weights[9:11])
+    attended = take(tape.values, newest) + affine(tf.reduce_sum(shares * values, axis=0), *weights[9:11])
 
     hidden = _activate(layer.activation, affine(_layer_norm(attended, *weights[11:13]), *weights[13:15]))
     return result.holding(attended + affine(hidden, *weights[15:]))
@@ -88,26 +88,22 @@ def dropout(rate: float, tape: Tape, rng: np.random.Generator, update: tf.Tensor
     masks = rng.permuted(np.tile(column[:, None], tape.width), axis=0)
     seed = tf.stack([int(rng.integers(2**31)), update])
     picks = tf.random.stateless_uniform(tf.shape(tape.values)[:1], seed, 0, _DROPOUT_MASKS, tf.int32)
-    return tape.holding(tape.values * _take(masks, picks))
+    return tape.holding(tape.values * tf.gather(masks, picks))
 
 
 def _activate(name: str, values: tf.Tensor) -> tf.Tensor:
     return keras.activations.get(name)(values)
 
 
-def _take(values: tf.Tensor, rows: tf.Tensor) -> tf.Tensor:
-    return tf.raw_ops.GatherV2(params=values, indices=rows, axis=0)
-
-
 def _convolve(values: tf.Tensor, taps: tf.Tensor, kernel: tf.Tensor, bias: tf.Tensor) -> tf.Tensor:
     span, width, filters = taps.shape[0], values.shape[1], kernel.shape[-1]
     if width <= 3 * filters:
-        patches = tf.reshape(_take(values, tf.transpose(taps)), (-1, span * width))
+        patches = tf.reshape(take(values, tf.transpose(taps)), (-1, span * width))
         return affine(patches, tf.reshape(kernel, (-1, filters)), bias)
     # A wide input is narrowed first, so that only the narrow products are copied.
     kernel = tf.reshape(tf.transpose(tf.reshape(kernel, (span, width, filters)), (1, 0, 2)), (width, -1))
     products = tf.reshape(tf.matmul(values, kernel), (-1, filters))
-    chosen = _take(products, taps * span + np.arange(span, dtype=np.int32)[:, None])
+    chosen = take(products, taps * span + np.arange(span, dtype=np.int32)[:, None])
     return tf.nn.bias_add(tf.reduce_sum(chosen, axis=0), bias)
 
 

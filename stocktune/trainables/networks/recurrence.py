@@ -9,18 +9,31 @@ import tensorflow as tf
 from stocktune.spaces.layers import Recurrent
 from stocktune.trainables.networks.cells import CELLS, Tensors
 from stocktune.trainables.networks.operations import Weights, affine
-from stocktune.trainables.networks.tape import Tape
+from stocktune.trainables.networks.tape import Tape, add_rows
 
 
-def recurrent(layer: Recurrent, tape: Tape, weights: Weights, training: bool, gpu: bool) -> Tape:
+def cudnn_layers(layer: Recurrent, width: int) -> list[keras.Layer]:
+    """Keras's own layer for each direction, if on a GPU it would run cuDNN."""
+    if (layer.cell, layer.activation, layer.gate_activation) != ("lstm", "tanh", "sigmoid"):
+        return []
+    directions = [
+        keras.layers.LSTM(layer.units, return_sequences=layer.sequences, go_backwards=backwards)
+        for backwards in (False, True)[: 1 + layer.bidirectional]
+    ]
+    for lstm in directions:
+        lstm.build((None, None, width))
+    return directions
+
+
+def recurrent(
+    layer: Recurrent, tape: Tape, weights: Weights, training: bool, cudnn: list[keras.Layer]
+) -> Tape:
     positions = tape.positions()
     outputs = []
     for backwards in range(1 + layer.bidirectional):
         own = weights[3 * backwards : 3 * backwards + 3]
-        if gpu and (layer.cell, layer.activation, layer.gate_activation) == ("lstm", "tanh", "sigmoid"):
-            outputs.append(
-                _cudnn_lstm(layer, tf.gather(tape.values, tf.transpose(positions)), own, backwards)
-            )
+        if cudnn:
+            outputs.append(_run_keras(cudnn[backwards], tf.gather(tape.values, tf.transpose(positions)), own))
         else:
             scan = _scan(layer, tape, positions, backwards, training)
             outputs.append(scan(affine(tape.values, own[0], own[2]), own[1]))
@@ -67,9 +80,7 @@ def _scan(layer: Recurrent, tape: Tape, positions: tf.Tensor, backwards: int, tr
                 retreat, steps, not backwards, d_last, per_step(inputs.shape[1]), tf.zeros_like(kernel)
             )
             if tape.shared:
-                return tf.math.unsorted_segment_sum(
-                    d_inputs.stack(), positions, tf.shape(inputs)[0]
-                ), d_kernel
+                return add_rows(d_inputs.stack(), positions, tf.shape(inputs)[0]), d_kernel
             return tf.reshape(d_inputs.stack(), (-1, inputs.shape[1])), d_kernel
 
         return tf.reshape(outputs[0].stack(), (-1, units)) if layer.sequences else state[0], gradients
@@ -87,13 +98,9 @@ def _loop(body: Callable, steps: int, descending: bool, *carried: Any) -> list:
     )[1:]
 
 
-def _cudnn_lstm(layer: Recurrent, windows: tf.Tensor, weights: Weights, backwards: int) -> tf.Tensor:
-    """Keras's own layer, which runs cuDNN on a GPU."""
-    with tf.init_scope():
-        lstm = keras.layers.LSTM(layer.units, return_sequences=layer.sequences, go_backwards=bool(backwards))
-        lstm.build(windows.shape)
+def _run_keras(lstm: keras.Layer, windows: tf.Tensor, weights: Weights) -> tf.Tensor:
     output, _ = lstm.stateless_call(list(weights), lstm.non_trainable_variables, windows)
-    if not layer.sequences:
+    if not lstm.return_sequences:
         return output
     output = tf.transpose(output, (1, 0, 2))
-    return tf.reshape(output[::-1] if backwards else output, (-1, layer.units))
+    return tf.reshape(output[::-1] if lstm.go_backwards else output, (-1, lstm.units))

@@ -1,10 +1,13 @@
 """A batch of windows that share their rows."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 import tensorflow as tf
+
+_NARROW = 31
 
 
 @dataclass(frozen=True)
@@ -51,3 +54,31 @@ class Tape:
 
     def _offsets(self, steps: np.ndarray) -> tf.Tensor:
         return steps.astype(np.int32)[:, None] * self.spacing
+
+
+def take(values: tf.Tensor, rows: tf.Tensor) -> tf.Tensor:
+    """`values[rows]`, with a quicker gradient than TensorFlow's."""
+
+    @tf.custom_gradient
+    def taken(values: tf.Tensor) -> tuple[tf.Tensor, Callable]:
+        return tf.gather(values, rows), lambda gradient: add_rows(gradient, rows, tf.shape(values)[0])
+
+    return taken(values)
+
+
+def add_rows(values: tf.Tensor, rows: tf.Tensor, length: tf.Tensor) -> tf.Tensor:
+    """(length, width): the sum of the `values` that belong to each row."""
+    width = values.shape[-1]
+    values, rows = tf.reshape(values, (-1, width)), tf.reshape(rows, (-1,))
+    if width > 8 * _NARROW:
+        return tf.math.unsorted_segment_sum(values, rows, length)
+    # A product with a sparse 0/1 matrix is six times as fast as a segment sum, but only on narrow strips.
+    count = tf.size(rows)
+    places = tf.cast(tf.stack([rows, tf.range(count)], axis=1), tf.int64)
+    ones, shape = tf.ones([count]), tf.cast(tf.stack([length, count]), tf.int64)
+    strips = [len(strip) for strip in np.array_split(range(width), -(-width // _NARROW))]
+    sums = [
+        tf.raw_ops.SparseTensorDenseMatMul(a_indices=places, a_values=ones, a_shape=shape, b=strip)
+        for strip in tf.split(values, strips, axis=1)
+    ]
+    return tf.concat(sums, axis=1)
