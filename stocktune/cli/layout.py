@@ -92,10 +92,11 @@ def _blocks(columns: list[_Column], room: int) -> Iterator[list[_Column]]:
 
 
 def _units(columns: list[_Column], room: int) -> Iterator[list[_Column]]:
-    """What stays together: the test period's figures if they fit, and an accuracy with its majority rate."""
-    for is_test, found in groupby(columns, key=lambda column: column.name.startswith("test_")):
+    """What stays together: an accuracy and its majority rate, the test figures, and what follows them."""
+    groups = groupby(columns, key=lambda column: column.name.startswith("test_"))
+    for place, (_, found) in enumerate(groups):
         group = list(found)
-        if is_test and _span(group) <= room:
+        if place > 0 and _span(group) <= room:
             yield group
             continue
         while group:

@@ -4,6 +4,7 @@ import sys
 
 import typer
 
+from stocktune.cli import results
 from stocktune.cli.check import check
 from stocktune.cli.forecast import predict, score
 from stocktune.cli.search import resume, search
@@ -20,6 +21,8 @@ app = typer.Typer(
 for command in (search, resume, predict, score, simulate):
     app.command()(command)
 app.command()(check)
+for reading in (results.top, results.show, results.compare, results.query, results.report):
+    app.command()(reading)
 app.command()(submit)
 
 

@@ -13,10 +13,10 @@ from stocktune.results.export import as_text, cells, printable
 
 _HIGHER_IS_BETTER = ("accuracy", "rank_ic", "sharpe", "break_even_bp", "per_cpu_second")
 _FORMATS = {
-    ("accuracy", "majority"): ".2%",
-    ("rank_ic", "log_loss", "objective", "train_loss"): ".4f",
-    ("sharpe",): ".3f",
-    ("turnover", "drawdown"): ".2f",
+    ("accuracy", "majority", "edge", "edge_low", "edge_high"): ".2%",
+    ("rank_ic", "log_loss", "objective", "train_loss", "rank_ic_low", "rank_ic_high"): ".4f",
+    ("sharpe", "sharpe_low", "sharpe_high"): ".3f",
+    ("turnover", "drawdown", "pbo"): ".2f",
     ("break_even_bp",): ".1f",
 }
 _COUNTS = ("parameter_count", "samples", "work")

@@ -1,6 +1,7 @@
 """Opening a run without changing it: while it is written, after a crash, or from a read-only copy."""
 
 import json
+import os
 import shutil
 import sqlite3
 import tempfile
@@ -70,10 +71,10 @@ class Source:
 
     def __init__(self, location: Location) -> None:
         self.name = fspath(location)
-        path = Path(location).expanduser()
+        path = Path(os.path.expanduser(location))  # noqa: PTH111 (Path.expanduser raises on an unknown user)
         try:
-            if not path.exists():
-                path = self._downloaded(self.name) or path
+            copy = None if path.exists() else self._downloaded(self.name)
+            path = copy or path
             self._file = (path / FILE_NAME if path.is_dir() else path).resolve()
             found = self._file.is_file()
         except OSError as error:
@@ -81,6 +82,8 @@ class Source:
         if not found:
             cause = f"it holds no {FILE_NAME}" if path.is_dir() else "there is no such run"
             raise InputError(f"{self.name}: {cause}. Give the folder that a search's --out named.")
+        is_usable = copy is None and os.access(self._file.parent, os.W_OK)
+        self.folder = self._file.parent if is_usable else Path()  # where files made from the run go
 
     def connect(self) -> sqlite3.Connection:
         try:
