@@ -80,7 +80,7 @@ def _load(path: Path) -> Arrays:
     if digest.digest() != bytes(content[-16:]):
         raise ValueError(f"{path} is damaged")
     with suppress(OSError):
-        path.touch()
+        os.utime(path)
     index = json.loads(bytes(content[-24 - int.from_bytes(content[-24:-16]) : -24]))
     return {name: np.ndarray(shape, dtype, content, offset) for name, dtype, shape, offset in index}
 

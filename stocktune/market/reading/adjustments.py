@@ -21,7 +21,7 @@ History = Mapping[str, np.ndarray]  # one stock's columns, as views
 
 
 def accumulate_factors(rows: Rows, traded: np.ndarray) -> None:
-    """Makes "factor" cumulative (adjusted price = price x factor), before days without trading take theirs away."""
+    """Makes "factor" cumulative (adjusted = price x factor), while days without trading still have theirs."""
     factor = rows.values["factor"]
     factor[~(factor > 0) | np.isinf(factor)] = np.nan
     headers = next(table.headers for table in rows.places.tables if "factor" in table.headers)
@@ -41,7 +41,7 @@ def accumulate_factors(rows: Rows, traded: np.ndarray) -> None:
     factor[:] = 1.0
     for row, event in zip(marked, events, strict=True):
         before = usually_before
-        last = kept[max(np.searchsorted(kept, row) - 1, 0)] if traded[row] else row
+        last = kept[max(int(np.searchsorted(kept, row)) - 1, 0)] if traded[row] else row
         if last < row and rows.stock[last] == rows.stock[row] and abs(np.log(event)) > _PLAIN_TO_SEE:
             move = close[row] / close[last]
             before = abs(np.log(move)) < abs(np.log(move / event))
@@ -95,7 +95,7 @@ def _rounding(prices: np.ndarray) -> np.ndarray:
 
 
 def rechain(history: History, events: np.ndarray, reference: np.ndarray) -> None:
-    """Rescales prices in place, so that the return on each row of `events` is measured from its `reference`."""
+    """Rescales prices in place, so that the return on each of `events` is measured from its `reference`."""
     close = history["close"]
     # Dividing first makes a close that equals its reference come out as exactly the last close.
     anchors = np.cumprod(close[events - 1] / np.append(1.0, reference[:-1]))

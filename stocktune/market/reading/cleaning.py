@@ -25,13 +25,15 @@ from stocktune.market.reading.trading_days import (
 
 EXTRA = "extra:"  # marks the user's own feature columns among ours
 _ADJUSTING = ("adjusted_close", "previous_close", "factor")
+_MANY_BREAKS = 10
+_LONGEST_HOLIDAY = 20  # days
 _CHINESE_CLOSE = re.compile(r"(?i)收盘|clsprc|s_dq_")
 
 
 def clean(rows: Rows, end: date | None, name: str, findings: Findings) -> Bars:
     """Uses up `rows`: their arrays are changed in place and become the bars'."""
-    if len(rows.day):
-        sort_rows(rows, end, findings)
+    chinese_from = _first_day_from_chinese_vendor(rows)
+    sort_rows(rows, end, findings)
     if not len(rows.day):
         raise InputError(
             f"{name}: has no dated rows{f' up to {end}' if end else ''}. Check the file and the dates."
@@ -49,7 +51,9 @@ def clean(rows: Rows, end: date | None, name: str, findings: Findings) -> Bars:
         for span, history in _histories(rows):
             events = adjust(history) + span.start
             findings.add("adjusted", "splits and dividends", len(events), map(rows.label, events[-1:]))
-    broken, limit = _splice(rows, day, calendar, findings)
+    limits = _exchange_limits(rows, day, calendar.astype(int) >= chinese_from)
+    broken, limit = _splice(rows, day, calendar, limits, findings)
+    _note_calendar(calendar, findings)
     findings.add("read", "rows kept", len(day))
     findings.add("read", "stocks", len(rows.codes))
     findings.add("read", "trading days", len(calendar), [f"{calendar[0]} to {calendar[-1]}"])
@@ -80,18 +84,33 @@ def _keep_traded(rows: Rows, name: str, findings: Findings) -> None:
     rows.codes, rows.stock = rows.codes[present], (np.cumsum(present, dtype=np.int32) - 1)[rows.stock]
 
 
+def _note_calendar(calendar: np.ndarray, findings: Findings) -> None:
+    weekends = calendar[~np.is_busday(calendar)]
+    findings.add("noted", "trading days on a Saturday or Sunday", len(weekends), map(str, weekends))
+    holes = np.flatnonzero(np.diff(calendar).astype(int) > _LONGEST_HOLIDAY)
+    spans = (f"{calendar[day]} to {calendar[day + 1]}" for day in holes)
+    findings.add("noted", "long stretches without any bars", len(holes), spans)
+
+
+def _first_day_from_chinese_vendor(rows: Rows) -> float:
+    tables = zip(rows.places.tables, pairwise(rows.places.starts), strict=True)
+    chinese = (span for table, span in tables if _CHINESE_CLOSE.search(table.headers["close"]))
+    return min((rows.day[start:stop].min() for start, stop in chinese), default=np.inf)
+
+
 def _histories(rows: Rows) -> Iterator[tuple[slice, History]]:
     for start, stop in pairwise(np.searchsorted(rows.stock, np.arange(len(rows.codes) + 1, dtype=np.int32))):
         yield slice(start, stop), {name: values[start:stop] for name, values in rows.values.items()}
 
 
-def _exchange_limits(rows: Rows, day: np.ndarray, days: int) -> Iterator[np.ndarray | None]:
-    """For each stock, its limit on each of its rows, or None where its exchange's rules are not known."""
-    chinese_vendor = all(_CHINESE_CLOSE.search(table.headers["close"]) for table in rows.places.tables)
+def _exchange_limits(rows: Rows, day: np.ndarray, proven: np.ndarray) -> Iterator[np.ndarray | None]:
+    """For each stock, its limit on each of its rows, or None where its exchange's rules are not known.
+
+    `proven` marks the days on which bare six-digit codes are known to be Chinese without a look at prices.
+    """
     numbers = [mainland_number(str(code)) for code in rows.codes]
-    proven = np.full(days, chinese_vendor)
-    if not chinese_vendor and any(number and not named for number, named in numbers):
-        counts = np.zeros((2, days), int)
+    if not proven.all() and any(number and not named for number, named in numbers):
+        counts = np.zeros((2, len(proven)), int)
         for (number, _), (span, history) in zip(numbers, _histories(rows), strict=True):
             if number:
                 evidence = price_limits.limit_evidence(
@@ -99,23 +118,21 @@ def _exchange_limits(rows: Rows, day: np.ndarray, days: int) -> Iterator[np.ndar
                 )
                 for count, found in zip(counts, evidence, strict=True):
                     count[day[span][found]] += 1
-        proven = price_limits.limits_proven(*counts)
+        proven = proven | price_limits.limits_proven(*counts)
     for (number, named), (span, _) in zip(numbers, _histories(rows), strict=True):
         limit = price_limits.china_limits(number, rows.day[span]) if number else None
         yield limit if limit is None or named else np.where(proven[day[span]], limit, np.nan)
 
 
 def _splice(
-    rows: Rows, day: np.ndarray, calendar: np.ndarray, findings: Findings
+    rows: Rows, day: np.ndarray, calendar: np.ndarray, limits: Iterator[np.ndarray | None], findings: Findings
 ) -> tuple[np.ndarray, np.ndarray]:
     """Splices every break to a return of 0. Returns `Bars.broken` and `Bars.limit`."""
     broken, at_limit = np.zeros(len(day), bool), np.zeros(len(day), np.int8)
     # With few stocks, a suspension leaves a hole in the calendar itself.
     apart = np.busday_count(calendar[:-1], calendar[1:])
     elapsed = np.cumsum(np.append(0, np.where(apart >= 5, apart, 1)))
-    for limit, (span, history) in zip(
-        _exchange_limits(rows, day, len(calendar)), _histories(rows), strict=True
-    ):
+    for limit, (span, history) in zip(limits, _histories(rows), strict=True):
         close = history["close"]
         breaks = find_breaks(history, np.diff(elapsed[day[span]], prepend=0), limit)
         if len(breaks):
@@ -123,6 +140,9 @@ def _splice(
                 f"{rows.label(span.start + row)}: {close[row] / close[row - 1] - 1:+,.0%}" for row in breaks
             )
             findings.add("spliced", "jumps that are no returns", len(breaks), examples)
+            if len(breaks) >= max(_MANY_BREAKS, len(close) / 100):
+                code = str(rows.codes[rows.stock[span.start]])
+                findings.add("noted", "stocks with too many such jumps to trust their adjustment", 1, [code])
             rechain(history, breaks, close[breaks])
             broken[span.start + breaks] = True
         at_limit[span] = price_limits.closed_at_limit(history, rows.day[span], limit)

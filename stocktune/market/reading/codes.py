@@ -33,9 +33,10 @@ _CHINESE_RANGES = {
     "BJ": r"43|8[378]|92",
 }
 _FILLER = re.compile(
-    r"(?i)stocks?|prices?|history|historical|hist|data|daily|day|bars?|quotes?|kline|ohlcv?|export|copy|new|old|"
-    r"qfq|hfq|adj|adjusted|part\d*|to|副本|日线|日k线?|前复权|后复权|历史数据|(?-i:d|1d)"
+    r"(?i)stocks?|prices?|history|historical|hist|data|daily|day|bars?|quotes?|kline|ohlcv?|export|copy|"
+    r"new|old|qfq|hfq|adj|adjusted|part\d*|to|副本|日线|日k线?|前复权|后复权|历史数据|(?-i:d|1d)"
 )
+_TICKER = re.compile(r"[A-Z]{1,3}")
 _PERIOD = re.compile(r"(19|20)\d\d((-?\d\d){2}|-\d\d|[Qq]\d)?(-(19|20)\d\d((-?\d\d){2})?)?")
 
 
@@ -67,12 +68,12 @@ def _home_exchange(symbol: str) -> str:
 
 
 def _meet(symbol: str, exchange: str) -> bool:
-    """Whether a bare `symbol` can be this exchange's: a bare 000001 is Shenzhen's share, not Shanghai's index."""
+    """Whether a bare `symbol` can be this exchange's: 000001 is Shenzhen's share, not Shanghai's index."""
     return exchange not in _CHINESE_RANGES or exchange == _home_exchange(symbol)
 
 
 def mainland_number(code: str) -> tuple[str, bool]:
-    """A code's six digits if it is shaped like a mainland Chinese share's, and whether it says that it is one."""
+    """A code's six digits if it is shaped like a mainland Chinese share's, and whether it says so."""
     symbol, exchange = _identity(code)
     home = _home_exchange(symbol)
     if home and (exchange == home or (not exchange and len(code) == 6)):
@@ -145,13 +146,15 @@ def code_from_path(path: PurePosixPath) -> str:
     stem = re.sub(r"\s*\(\d+\)$", "", unicodedata.normalize("NFKC", path.name))
     exchange = "SH|SS|SZ|BJ|XSHG|XSHE|KS|KQ"
     six_digits = rf"(?i)(?<![a-z\d])((?:{exchange})[.#_-]?)?(\d{{6}})([._-]?(?:{exchange}))?(?![a-z\d])"
-    words = [word for word in re.split(r"[\s_]+|(?<=\w\w)-(?=\w\w)(?!\d\d\b)", stem) if word]
+    words = [word for word in re.split(r"[\s_]+|(?<=\w\w)-(?=[^\W_]{3})", stem) if word]
     if found := re.search(six_digits, stem):
         in_folder = not (found[1] or found[3]) and folder.upper() in _CHINESE_RANGES
         return folder + found[0] if in_folder else found[0]
-    named = [word for word in words if not _FILLER.fullmatch(word) and word != "-"]
+    named = [
+        word for word in words if word != "-" and (_TICKER.fullmatch(word) or not _FILLER.fullmatch(word))
+    ]
     if not named:
-        return folder if folder and not stem.isupper() else stem
+        return folder or stem
     named = [word for word in named if not _PERIOD.fullmatch(word)] or named[:1]
     if re.fullmatch(r"\d{3}[\dA-Z](\.T)?", named[0]):
         return named[0]

@@ -15,7 +15,7 @@ from stocktune.market.reading.numbers import is_text
 NO_DAY = np.iinfo(np.int32).min
 FIRST_DAY, LAST_DAY = (int(np.datetime64(day).astype(int)) for day in ("1850-01-01", "2100-01-01"))
 # What could be a date, as opposed to a title, a note or a repeated header.
-DATE_SHAPE = r"^\PL*\p{Nd}|^\W*[A-Za-z]{3,9}\W+([A-Za-z]{3,9}\W+)?\d\d?\D.*\d"
+DATE_SHAPE = r"^[\s'\x22=\x{feff}\x{200b}]*[0-9０-９]|^\W*[A-Za-z]{3,9}\W+([A-Za-z]{3,9}\W+)?\d\d?\D.*\d"
 
 _EPOCH = date(1970, 1, 1).toordinal()
 _EXCEL_EPOCH = date(1899, 12, 30).toordinal() - _EPOCH
@@ -65,8 +65,8 @@ def parse_days(texts: Sequence[str], order: str | None, place: Callable[[int], s
         and all(max(parts[:2]) > 12 for parts in unordered.values())
     ):
         raise InputError(
-            f"{cite(np.intp(0))} is text, while the dates up to the 12th of each month are not: a spreadsheet "
-            "has probably swapped their day and month. Use the file as it was before it was opened."
+            f"{cite(np.intp(0))} is text, while the dates up to the 12th of each month are not: a "
+            "spreadsheet has probably swapped their day and month. Use the file as it was exported."
         )
     days[indices] = chosen
     return days
@@ -87,13 +87,13 @@ def _proven_order(options: dict[str, np.ndarray], cite: Callable[[np.intp], str]
             )
     if only_day_first.any() and only_month_first.any():
         raise InputError(
-            f"{cite(only_day_first.argmax())} has the day first, but {cite(only_month_first.argmax())} has the "
-            "month first. Write all dates in one way."
+            f"{cite(only_day_first.argmax())} has the day first, but {cite(only_month_first.argmax())} "
+            "has the month first. Write all dates in one way."
         )
     if not only_day_first.any() and not only_month_first.any() and (day_first != month_first).any():
         raise InputError(
-            f"{cite((day_first != month_first).argmax())} could have the day or the month first. "
-            'Set date_order = "day-first" or "month-first" under [data] in the spec, or write dates as 2019-01-31.'
+            f"{cite((day_first != month_first).argmax())} could have the day or the month first. Set "
+            'date_order = "day-first" or "month-first" under [data] in a spec, or write dates as 2019-01-31.'
         )
     return "day-first" if only_day_first.any() else "month-first"
 

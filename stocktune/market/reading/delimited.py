@@ -4,7 +4,6 @@ import csv
 import io
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import zip_longest
 
 import numpy as np
 import pyarrow as pa
@@ -30,9 +29,10 @@ def read_delimited(source: Source, schema: Schema, given: Iterable[str]) -> Iter
     if not block.strip(_DELIMITERS + '\n"'):
         return
     *head, rest = block.split("\n", HEAD_ROWS)
-    check_limit(source.name, max(map(len, head or [rest])), "characters in a line")
+    longest = max(head or [rest], key=len)
+    check_limit(source.name, len(longest), "characters in a line")
+    check_limit(source.name, max(map(longest.count, _DELIMITERS[:-1])) + 1, "columns")
     layout, header_delimiter = _header(head or [rest], schema, source.name, given)
-    check_limit(source.name, len(layout.headers), "columns")
     # Some vendors part the header with tabs and the rows with commas.
     body = head[layout.start :]
     full = (
@@ -76,7 +76,7 @@ def _check_size(name: str, sample: bytes, chunks: Iterator[bytes]) -> None:
     size, lines, line_length = len(sample), sample.count(b"\n"), 0
     for chunk in chunks:
         size += len(chunk)
-        lines += np.count_nonzero(np.frombuffer(chunk, np.uint8) == ord("\n"))
+        lines += int(np.count_nonzero(np.frombuffer(chunk, np.uint8) == ord("\n")))
         line_length = 0 if b"\n" in chunk or b"\r" in chunk else line_length + len(chunk)
         check_limit(name, size, "bytes unpacked")
         check_limit(name, lines, "rows")
@@ -154,14 +154,13 @@ def _parse(block: str, first_line: int, layout: Layout, origin: Origin) -> Itera
 
 
 def _ragged(lines: dict[int, str], layout: Layout, origin: Origin) -> Iterator[Table]:
-    """Lines with more or fewer cells than the rest: footers, and rows that leave out empty cells at the end."""
+    """Lines with more or fewer cells than the rest: footers, and rows that omit empty cells at the end."""
     rows = [_cells(line, origin.delimiter) for line in lines.values()]
     for number, row in zip(lines, rows, strict=True):
         _refuse_surplus(row[len(layout.headers) :], number, layout, origin)
-    columns = list(zip_longest([""] * (_last(layout) + 1), *rows, fillvalue=""))
 
     def column(position: int) -> pa.Array:
-        return pa.array([cell or None for cell in columns[position][1:]], pa.string())
+        return pa.array([row[position] or None if position < len(row) else None for row in rows], pa.string())
 
     yield from laid_out(layout, origin, np.array(list(lines), np.int32), column)
 

@@ -136,11 +136,11 @@ def _read_workbook(source: Source, schema: Schema, given: Iterable[str]) -> Iter
     if zipfile.is_zipfile(content):
         _check_workbook_size(content, source.name)
     content.seek(0)
-    workbook = CalamineWorkbook.from_filelike(content, load_merged_cells=False)
+    workbook = CalamineWorkbook.from_filelike(content)
     sheets, failures = [], []
     for title in workbook.sheet_names:
         name = f'{source.name}, sheet "{title}"' if len(workbook.sheet_names) > 1 else source.name
-        rows = workbook.get_sheet_by_name(title).to_python(skip_empty_area=False)
+        rows = workbook.get_sheet_by_name(title, load_merged_cells=False).to_python(skip_empty_area=False)
         if not rows:
             continue
         try:
@@ -165,9 +165,8 @@ def _read_workbook(source: Source, schema: Schema, given: Iterable[str]) -> Iter
 def _sheet_column(rows: Sequence[Sequence[Any]]) -> Any:
     def column(position: int) -> pa.Array:
         cells = [None if row[position] == "" else row[position] for row in rows]
-        if (
-            len({type(cell) for cell in cells} - {type(None)}) > 1
-        ):  # Arrow would read a number among dates as one
+        # Arrow would take a number among dates for days since 1970.
+        if len({type(cell) for cell in cells} - {type(None)}) > 1:
             cells = [None if cell is None else str(cell) for cell in cells]
         return _arrow(cells)
 

@@ -10,20 +10,21 @@ from stocktune.errors import InputError
 
 # Without case, spaces, punctuation or a unit in brackets. Where a file has two, the earlier one wins.
 _NAMES = {
-    "date": "date tradedate tradingdate tradedt trddt 交易日期 日期 交易日 日付 年月日 取引日 datadate dlycaldt "
-    "dtyyyymmdd tradingday datetime timestamp 交易时间 时间 時間 日時 candleendtime day time dt",
-    "code": "code securitiescode tscode stkcd windcode sinfowindcode stockcode 股票代码 证券代码 代码 股票代碼 "
-    "證券代號 銘柄コード 証券コード コード localcode seccode orderbookid thscode ticker symbol tickersymbol "
-    "instrument permno tic stockid secid stock sid asset",
+    "date": "date tradedate tradingdate tradedt trddt 交易日期 日期 交易日 日付 年月日 取引日 datadate "
+    "dlycaldt dtyyyymmdd tradingday datetime timestamp 交易时间 时间 時間 日時 candleendtime day time dt",
+    "code": "code securitiescode tscode stkcd windcode sinfowindcode stockcode 股票代码 证券代码 代码 "
+    "股票代碼 證券代號 銘柄コード 証券コード コード localcode seccode orderbookid thscode ticker symbol "
+    "tickersymbol instrument permno tic stockid secid stock sid asset",
     "open": "open openprice openingprice opening opnprc sdqopen 开盘价 开盘 今开 今开盘 開盤價 開盤 始値 "
     "openprc prcod 1open pxopen o",
-    "high": "high highprice highestprice highest hiprc sdqhigh 最高价 最高 最高價 高値 askhi prchd 2high pxhigh h",
+    "high": "high highprice highestprice highest hiprc sdqhigh 最高价 最高 最高價 高値 askhi prchd 2high "
+    "pxhigh h",
     "low": "low lowprice lowestprice lowest loprc sdqlow 最低价 最低 最低價 安値 bidlo prcld 3low pxlow l",
-    "close": "close closeprice closingprice closing clsprc sdqclose 收盘价 收盘 今收 今收盘 收盤價 收盤 終値 "
-    "closelast prccd prc 4close pxlast last lastprice price c",
-    "volume": "volume vol dnshrtrd sdqvolume turnovervol tradingvolume tradevolume totalvolume 成交量 成交股数 "
-    "成交股數 成交数量 总手 日个股交易股数 出来高 売買高 cshtrd 5volume 6volume pxvolume sharestraded "
-    "totaltradedquantity tottrdqty vo v",
+    "close": "close closeprice closingprice closing clsprc sdqclose 收盘价 收盘 今收 今收盘 收盤價 收盤 "
+    "終値 closelast prccd prc 4close pxlast last lastprice price c",
+    "volume": "volume vol dnshrtrd sdqvolume turnovervol tradingvolume tradevolume totalvolume 成交量 "
+    "成交股数 成交股數 成交数量 总手 日个股交易股数 出来高 売買高 cshtrd 5volume 6volume pxvolume "
+    "sharestraded totaltradedquantity tottrdqty vo v",
     "adjusted_close": "adjclose adjustedclose adjustmentclose adjcloseprice closeadj adjprcwd adjprcnd "
     "sdqadjclose 5adjustedclose adjc closehfq closeqfq 收盘价后复权 收盘价前复权 后复权收盘价 前复权收盘价 "
     "复权收盘价 后复权价 前复权价 复权价 終値調整値 調整後終値 調整済み終値 修正後終値",
@@ -32,9 +33,10 @@ _NAMES = {
     "factor": "adjustmentfactor adjfactor adjustfactor sdqadjfactor hfqfactor 复权因子 后复权因子 調整係数",
     "trading": "tradestatus sdqtradestatus 交易状态",
     "st": "isst 是否st",
-    "sector": "33sectorcode sector33code s33 33業種コード 33sectorname sector33codename 33業種区分 industry "
-    "industryname industrycode 所属行业 行业 行业名称 行业代码 申万一级行业 申万行业 一级行业 所处行业 indcd "
-    "nnindcd indnme 業種 業種名 業種コード 産業 sector sectorname sectorcode gicssector gsector 板块 セクター",
+    "sector": "33sectorcode sector33code s33 33業種コード 33sectorname sector33codename 33業種区分 "
+    "industry industryname industrycode 所属行业 行业 行业名称 行业代码 申万一级行业 申万行业 一级行业 "
+    "所处行业 indcd nnindcd indnme 業種 業種名 業種コード 産業 sector sectorname sectorcode gicssector "
+    "gsector 板块 セクター",
     "score": "score prediction predicted pred forecast signal",
     "rank": "rank",
     "volatility": "volatility basevolatility basevol",

@@ -1,7 +1,8 @@
-"""One input, be it a path or a DataFrame, as tables. In a folder, what is plainly something else is skipped."""
+"""A path or a DataFrame as tables. In a folder, what is plainly something else is skipped."""
 
 from collections.abc import Collection, Iterator
 from dataclasses import replace
+from typing import TypeAlias
 
 import pandas as pd
 
@@ -14,7 +15,7 @@ from stocktune.market.reading.headers import MissingColumns, Schema
 from stocktune.market.reading.sources import Source, list_sources, unpacked
 from stocktune.market.reading.table import Table
 
-Input = str | pd.DataFrame
+Input: TypeAlias = str | pd.DataFrame
 
 
 def name_of(given: Input, role: str) -> str:
@@ -52,7 +53,7 @@ def input_tables(
         raise max(failures, key=lambda failure: len(failure.found))
     if not files:
         raise InputError(
-            f"{redacted(given)}: holds no rows of {role}. Give a CSV, Parquet or Excel file, or a folder of them."
+            f"{redacted(given)}: holds no rows of {role}. Give a CSV, Parquet or Excel file or a folder."
         )
     findings.add("read", f"files of {role}", files if files > 1 else 0)
 

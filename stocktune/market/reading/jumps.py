@@ -9,12 +9,13 @@ import numpy as np
 from stocktune.market.reading.adjustments import History
 from stocktune.market.reading.price_limits import at_extreme, moves
 
-_SPLITS = np.log([2, 3, 4])
-_THREE_FOR_TWO = np.log(2 / 3)
+# Sizes are logarithms of close / previous close.
 _LARGE = np.log(1.4)  # no smaller move is doubted, unless an exchange forbids it
-_HUGE = np.log(3.5)  # from here on a quiet move is no return, round or not
+_TWO_FOR_ONE, _THREE_FOR_TWO = np.log([1 / 2, 2 / 3])
+_QUIET_FALL, _QUIET_RISE = np.log([0.36, 1.8])  # beyond these a quiet move is no return, round or not
+_HUGE = np.log(4.5)
 _ABSURD = np.log(40)
-_LONG_SUSPENSION = 20  # market days
+_LONG_SUSPENSION = 10  # market days
 _SURGE = 4.0
 _WIDE_RANGE = 1.2
 _TICK_LASTS = 5  # rows
@@ -25,7 +26,7 @@ def find_breaks(history: History, gap: np.ndarray, limit: np.ndarray | None) -> 
     move = moves(history)
     broken = np.zeros(len(move), bool) if limit is None else _past_limit(history, move, gap, limit)
     size = np.log1p(np.maximum(move, -1 + 1e-15))
-    for row in np.flatnonzero(np.abs(size) > _LARGE):
+    for row in np.flatnonzero(np.abs(size) > _LARGE).tolist():
         recent = slice(max(row - _TICK_LASTS, 0), row)
         undoes_break = (broken[recent] & (np.abs(size[recent] + size[row]) < np.abs(size[recent]) / 3)).any()
         broken[row] |= undoes_break or _is_break(history, row, size[row], gap[row])
@@ -36,7 +37,7 @@ def _past_limit(history: History, move: np.ndarray, gap: np.ndarray, limit: np.n
     past = np.zeros(len(move), bool)
     at = np.flatnonzero(np.abs(move) > limit + 0.01)
     if len(at):
-        # A hole in the file may hide several limit moves. At a few ticks a share, rounding stretches the limit.
+        # A hole in the file may hide several limit moves. At a penny price, rounding stretches the limit.
         allowed = np.abs((1 + np.sign(move[at]) * limit[at]) ** np.minimum(gap[at], 100) - 1)
         slack = np.where(at_extreme(history, move)[at], 0.05, 0.01)
         # A range wider than both limits together shows that the day had none.
@@ -54,12 +55,12 @@ def _is_break(history: History, row: int, size: float, gap: int) -> bool:
     # A split multiplies the shares traded too, which is no surge.
     usual = np.median(history["volume"][max(row - 20, 0) : row])
     surge = history["volume"][row] / usual * min(np.exp(size), 1.0)
-    if abs(size) > _HUGE:
-        return spread < _WIDE_RANGE and (surge < 5 * _SURGE or spread < 1.1)
-    if surge > _SURGE or spread > _WIDE_RANGE:
+    if spread > _WIDE_RANGE or surge > _SURGE * (2 if abs(size) > _HUGE else 1):
         return False
+    if not _QUIET_FALL < size < _QUIET_RISE:
+        return True
     overnight = np.log(history["open"][row] / history["close"][row - 1])
-    if np.abs(np.abs([[overnight], [size]]) - _SPLITS).min() < 0.06 and abs(overnight) > _LARGE:
+    if min(abs(overnight - _TWO_FOR_ONE), abs(size - _TWO_FOR_ONE)) < 0.06:
         return True
     # Tokyo's limits can lock a stock a third lower, on little volume.
     return abs(overnight - _THREE_FOR_TWO) < 0.02 and spread > 1 and surge < _SURGE / 2

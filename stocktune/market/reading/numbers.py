@@ -77,10 +77,8 @@ def read_numbers(table: Table, names: Iterable[str]) -> dict[str, np.ndarray]:
     return numbers  # type: ignore[return-value]
 
 
-def has_digit(cells: pa.Array) -> np.ndarray:
-    return (
-        pc.match_substring_regex(as_text(cells), r"^\PL*\d").fill_null(False).to_numpy(zero_copy_only=False)
-    )
+def matches(cells: pa.Array, pattern: str) -> np.ndarray:
+    return pc.match_substring_regex(as_text(cells), pattern).fill_null(False).to_numpy(zero_copy_only=False)
 
 
 def _plain(cells: pa.Array) -> np.ndarray | None:

@@ -57,11 +57,12 @@ def _checked(tables: Iterable[Table]) -> Iterator[Table]:
 
 
 def _daily(rows: Rows) -> pd.DataFrame:
-    frame = pd.DataFrame({"day": rows.day, "contract": rows.stock, **rows.values}, copy=False)
+    named = all("code" in table.headers for table in rows.places.tables)
+    frame = pd.DataFrame({"day": rows.day, "contract": rows.stock * named, **rows.values}, copy=False)
     per_contract = "put_call" in frame
-    if not per_contract or len(rows.codes) > 1:  # overlapping exports must not count twice
+    if not per_contract or named:  # overlapping exports must not count twice
         frame = frame.drop_duplicates()
-        if (clashes := frame.duplicated(["day", "contract"])).any():
+        if (clashes := frame.duplicated(["day", "contract"] if per_contract else "day")).any():
             row = clashes.idxmax()
             day = np.datetime64(int(rows.day[row]), "D")
             raise InputError(

@@ -13,11 +13,13 @@ from stocktune.market.reading.capacity import check_limit
 from stocktune.market.reading.codes import tidy, unify
 from stocktune.market.reading.dates import DATE_SHAPE, FIRST_DAY, LAST_DAY, NO_DAY, parse_days, typed_days
 from stocktune.market.reading.findings import Findings
-from stocktune.market.reading.numbers import as_text, has_digit, read_numbers
+from stocktune.market.reading.numbers import as_text, matches, read_numbers
 from stocktune.market.reading.table import Table
 
 # Columns of yes and no: the cells that say the unusual one of the two.
 _FLAGS = {"trading": ("0", "0.0", "false", "停牌"), "st": ("1", "1.0", "true", "是")}
+_NUMBER_SHAPE = r"^[^a-z]*\d[^a-z]*$"
+_MOST_TOTALS = 5
 
 
 class Places:
@@ -49,7 +51,7 @@ class Rows:
     places: Places
 
     def take(self, rows: np.ndarray) -> None:
-        """Keeps those rows, a column at a time to spare memory. `places` still counts the rows as gathered."""
+        """Keeps those rows, a column at a time to spare memory. `places` still counts them as gathered."""
         self.stock, self.day = self.stock[rows], self.day[rows]
         for name in self.values:
             self.values[name] = self.values[name][rows]
@@ -71,12 +73,9 @@ def gather(tables: Iterable[Table], main: Sequence[str], date_order: str | None,
         places.add(table)
         days.append(day)
         stocks.append(_stocks(table, spellings))
-        numbers = read_numbers(
-            table, [name for name in table.columns if name not in ("date", "code", *_FLAGS)]
-        )
-        parts.append(
-            numbers | {name: _flag(table.columns[name], name) for name in _FLAGS if name in table.columns}
-        )
+        flags = {name: _flag(cells, name) for name, cells in table.columns.items() if name in _FLAGS}
+        numbers = [name for name in table.columns if name not in ("date", "code", *flags)]
+        parts.append(read_numbers(table, numbers) | flags)
     codes, stock_of = unify(list(spellings))
     stock = stock_of[np.concatenate([np.empty(0, np.int32), *stocks])]
     del stocks
@@ -95,30 +94,19 @@ def _dated(table: Table, main: Sequence[str], findings: Findings) -> tuple[Table
     if days is not None and (days != NO_DAY).all():
         return table, days
     text = as_text(table.columns["date"])
-    dated = pc.match_substring_regex(text, DATE_SHAPE).fill_null(False).to_numpy(zero_copy_only=False)
-    others = [cells for name, cells in table.columns.items() if name != "date"]
-    filled = np.any([cells.is_valid().to_numpy(zero_copy_only=False) for cells in others], axis=0)
-    if not filled.all():  # a date alone is a day without trading, but a sentence alone is a note
-        dated = dated & (
-            filled
-            | ~pc.match_substring_regex(text, r"\pL{4}|\pL\pL\PL+\pL\pL|^\PN*\pN{0,4}\PN*$")
-            .fill_null(True)
-            .to_numpy(zero_copy_only=False)
-        )
+    present = {name: cells.is_valid().to_numpy(zero_copy_only=False) for name, cells in table.columns.items()}
+    filled = np.any([present[name] for name in present if name != "date"], axis=0)
+    dated = filled & matches(text, DATE_SHAPE)
     if dated.all():
         return table, text
     rest = table.where(~dated)
-    numeric = np.any([has_digit(rest.columns[name]) for name in main if name in rest.columns], axis=0)
-    # Totals stand above or below the dated rows, under a word such as "Average".
+    numeric = np.any([matches(rest.columns[name], _NUMBER_SHAPE) for name in main if name in present], axis=0)
+    # A few totals may stand above or below the dated rows. Any other numbers have lost their date.
     inside = (np.maximum.accumulate(dated) & np.maximum.accumulate(dated[::-1])[::-1])[~dated]
-    worded = (
-        pc.match_substring_regex(text.filter(~dated), r"^[^\d#]+$")
-        .fill_null(False)
-        .to_numpy(zero_copy_only=False)
-    )
-    if (lost := numeric & (inside | ~worded)).any():
+    lost = numeric & (inside | matches(rest.columns["date"], r"[\d#]") | (np.sum(numeric) > _MOST_TOTALS))
+    if lost.any():
         rest.refuse("date", int(lost.argmax()), "a date")
-    notes = np.flatnonzero((filled | text.is_valid().to_numpy(zero_copy_only=False))[~dated])
+    notes = np.flatnonzero((filled | present["date"])[~dated])
     findings.add("skipped", "lines that are not data", len(notes), map(rest.place, notes))
     table = table.where(dated)
     days = typed_days(table.columns["date"])
@@ -139,9 +127,11 @@ def _days(parts: list[np.ndarray | pa.Array], places: Places, order: str | None)
         encoded = pa.chunked_array(part for part in parts if isinstance(part, pa.Array)).dictionary_encode()
         texts = encoded.chunks[-1].dictionary.to_pylist()
         index = np.concatenate([chunk.indices.to_numpy() for chunk in encoded.chunks])
-        day[spelled] = parse_days(
-            texts, order, lambda at: places(np.flatnonzero(spelled)[(index == at).argmax()])
-        )[index]
+
+        def first_seen(text: int) -> str:
+            return places(np.flatnonzero(spelled)[(index == text).argmax()])
+
+        day[spelled] = parse_days(texts, order, first_seen)[index]
     if (bad := (day < FIRST_DAY) | (day > LAST_DAY)).any():
         row = bad.argmax()
         got = (

@@ -26,7 +26,7 @@ def read_scores(source: str | PathLike[str] | pd.DataFrame, date_order: str | No
     rows = gather(tables, ["score", "rank"], date_order, findings)
     if len(rows.values) > 1:
         raise InputError(
-            f"{name_of(given, 'scores')}: some files give scores and others ranks. Use one of the two throughout."
+            f"{name_of(given, 'scores')}: some files give scores and others ranks. Use one kind."
         )
     for values in rows.values.values():
         if (infinite := np.isinf(values)).any():

@@ -49,7 +49,7 @@ def read_sectors(given: Input, data: DataSpec, codes: np.ndarray, findings: Find
     if len(missing) == len(codes):
         raise InputError(
             f"{name_of(given, 'sectors')}: gives a sector to none of the stocks. Its codes look like "
-            f'"{next(filter(None, listed), "")}" and the bars\' like "{codes[0]}". Give the list of this market.'
+            f'"{next(filter(None, listed), "")}" and the bars\' like "{codes[0]}". Give this market\'s list.'
         )
     for header, column in sectors.items():
         findings.add("read", f'groups in "{header}"', column.nunique())

@@ -8,7 +8,7 @@ import os
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path, PurePosixPath
@@ -33,6 +33,7 @@ _DECOMPRESSORS: dict[bytes, Callable[[IO[bytes]], Any]] = {
     b"\xfd7zXZ": lzma.open,
     b"\x28\xb5\x2f\xfd": lambda stream: io.BufferedReader(pa.CompressedInputStream(stream, "zstd")),
 }
+_ZIP_METHODS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED, zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA)
 _DAMAGE = (
     OSError,
     EOFError,
@@ -48,7 +49,7 @@ _DAMAGE = (
 class Source:
     name: str  # as messages show it
     relative: PurePosixPath  # below the folder or archive that was given
-    open: Callable[[], IO[bytes]]
+    open: Callable[[], AbstractContextManager[IO[bytes]]]
     alone: bool  # named by the user, not found in a folder
 
     @property
@@ -78,9 +79,13 @@ def list_sources(location: str) -> list[Source]:
     return sorted(sources, key=lambda source: source.relative.parts)
 
 
+def _open_local(path: Path) -> IO[bytes]:
+    return path.open("rb")
+
+
 def _local_sources(root: Path) -> list[Source]:
     if root.is_file():
-        return [Source(str(root), PurePosixPath(root.name), partial(root.open, "rb"), alone=True)]
+        return [Source(str(root), PurePosixPath(root.name), partial(_open_local, root), alone=True)]
     if not root.exists():
         return []
 
@@ -96,7 +101,7 @@ def _local_sources(root: Path) -> list[Source]:
         seen.update(Path(folder, name).resolve() for name in subfolders)
         for path in (Path(folder, name) for name in names):
             relative = PurePosixPath(path.relative_to(root))
-            sources.append(Source(str(path), relative, partial(path.open, "rb"), alone=False))
+            sources.append(Source(str(path), relative, partial(_open_local, path), alone=False))
         check_limit(str(root), len(sources), "files")
     return sources
 
@@ -114,6 +119,18 @@ def _remote_sources(uri: str) -> list[Source]:
         Source(path, PurePosixPath(path).relative_to(root), partial(files.open_input_file, path), alone=False)
         for path in paths
     ]
+
+
+def is_within(path: Path, location: str) -> bool:
+    """Whether `path` is the file at `location`, under any name, or lies in that folder."""
+    if is_uri(location) and not location.startswith("file:"):
+        return False
+    root = Path(filesystem(location)[1] if is_uri(location) else location).resolve()
+    if path.parent.resolve().is_relative_to(root):
+        return True
+    return path.exists() and any(
+        path.samefile(source.name) for source in _local_sources(root) if Path(source.name).exists()
+    )
 
 
 def first_bytes(source: Source, count: int = 8) -> bytes:
@@ -140,7 +157,7 @@ def unpacked(source: Source) -> Iterator[Source]:
 
 
 @contextmanager
-def _decompressed(source: Source, decompress: Callable[[IO[bytes]], Any]) -> Any:
+def _decompressed(source: Source, decompress: Callable[[IO[bytes]], Any]) -> Iterator[IO[bytes]]:
     with source.open() as packed, decompress(packed) as stream:
         yield stream
 
@@ -152,11 +169,7 @@ def _members(source: Source, archive: zipfile.ZipFile) -> Iterator[Source]:
     check_limit(source.name, len(members), "files")
     check_limit(source.name, sum(info.file_size for info in members), "bytes unpacked")
     for info in members:
-        if (
-            info.flag_bits & 1
-            or info.compress_type not in zipfile.compressor_names
-            or info.compress_type == 9
-        ):
+        if info.flag_bits & 1 or info.compress_type not in _ZIP_METHODS:
             raise InputError(f"{source.name}: is encrypted or packed in an unusual way. Unpack it first.")
         alone = source.alone and len(members) == 1
         yield Source(

@@ -30,8 +30,8 @@ class Table:
     def __len__(self) -> int:
         return len(self.numbers)
 
-    def place(self, row: int) -> str:
-        return f"{self.origin.name}, {self.origin.unit} {self.numbers[row]}"
+    def place(self, row: int | np.integer) -> str:
+        return f"{self.origin.name}, {self.origin.unit} {self.numbers[int(row)]}"
 
     def where(self, keep: np.ndarray) -> "Table":
         columns = {name: cells.filter(keep) for name, cells in self.columns.items()}

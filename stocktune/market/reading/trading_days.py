@@ -105,7 +105,7 @@ def _stray_closes(rows: Rows, keep: np.ndarray) -> np.ndarray:
 
 
 def _copies(rows: Rows, day: np.ndarray, keep: np.ndarray) -> np.ndarray:
-    """Filled-forward rows. One stock's bar can repeat by chance, but not twice running, nor everyone's at once."""
+    """Filled-forward rows. A bar can repeat by chance, but not twice running, nor everyone's at once."""
     copy = np.zeros(len(day), bool)
     copy[1:] = keep[1:] & (rows.stock[1:] == rows.stock[:-1])
     for name in OHLCV:
@@ -114,7 +114,7 @@ def _copies(rows: Rows, day: np.ndarray, keep: np.ndarray) -> np.ndarray:
     copies, with_range, stocks = (
         np.bincount(day[mask], minlength=day.max() + 1) for mask in (copy, ranged, keep)
     )
-    holiday = (copies >= 0.9 * stocks) & (with_range > 0)
+    holiday = (copies >= 0.9 * stocks) & (with_range > 1)
     return (copy & holiday[day]) | (ranged & np.roll(ranged, 1))
 
 
