@@ -52,6 +52,8 @@ def _with_s3_settings(uri: str) -> str:
         server = urlsplit(endpoint if "://" in endpoint else f"https://{endpoint}")
         options = {"scheme": server.scheme, "endpoint_override": server.netloc} | options
     if "endpoint_override" in options:
+        # Amazon's client otherwise sends checksums in a chunked form that other S3 servers refuse.
+        os.environ.setdefault("AWS_REQUEST_CHECKSUM_CALCULATION", "when_required")
         regions = [os.environ[name] for name in _S3_REGION_SETTINGS if os.environ.get(name)]
         options.setdefault("region", regions[0] if regions else "us-east-1")
     return f"{base}?{urlencode(options)}" if options else base

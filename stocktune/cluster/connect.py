@@ -1,6 +1,7 @@
 """The one way in to Ray: a private instance on this machine, or a cluster that is already running."""
 
 import logging
+import os
 import signal
 import threading
 from collections.abc import Iterator
@@ -11,6 +12,7 @@ from unittest.mock import patch
 import ray
 
 from stocktune.cluster.embedded import embedded_options
+from stocktune.cluster.environment import set_environment
 from stocktune.cluster.joining import joining_options
 from stocktune.cluster.slots import check_local
 from stocktune.errors import InputError
@@ -24,8 +26,8 @@ def connected(resources: ResourceSpec, shared_bytes: int) -> Iterator[None]:
     """Connects this process to Ray for the length of the block.
 
     Without `resources.address`, Ray is started on loopback with room for `shared_bytes` of shared data,
-    and nothing of it outlives the block. Its workers inherit this process's environment variables, and
-    it takes no `runtime_env`. With an address, the cluster is joined and then left running.
+    and nothing of it outlives the block. Its workers inherit this process's environment variables.
+    With an address, the cluster is joined and then left running.
     """
     if ray.is_initialized():
         raise InputError(
@@ -36,6 +38,7 @@ def connected(resources: ResourceSpec, shared_bytes: int) -> Iterator[None]:
     with ExitStack() as session:
         # Ray prints news of lost workers whatever its log level. The search reports those in its own words.
         session.enter_context(patch("ray._private.worker.print_to_stdstream", _log_quietly))
+        set_environment(session, {"PYTHONBREAKPOINT": os.environ.get("PYTHONBREAKPOINT")})  # Ray sets it
         with ExitStack() as startup:
             if resources.address is None:
                 options = embedded_options(resources, shared_bytes, session, startup)

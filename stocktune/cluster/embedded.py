@@ -4,13 +4,12 @@ Ray has no options for most of this, so its start-up is patched while it runs. T
 pins Ray's minor version, and why the tests watch the processes and sockets that result.
 """
 
-import os
 import secrets
+import shlex
 import shutil
 import site
 import tempfile
 import time
-from collections.abc import Mapping
 from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any
@@ -22,6 +21,7 @@ from ray._private import services
 from ray._private.node import Node
 from ray._raylet import AuthenticationTokenLoader
 
+from stocktune.cluster.environment import set_environment
 from stocktune.cluster.slots import local_cpus
 from stocktune.errors import InputError
 from stocktune.spec import ResourceSpec
@@ -32,17 +32,14 @@ _LONGEST_TEMP_FOLDER = 20  # Ray's sockets lie 80 characters deeper, and a socke
 # The dashboard (which is what asks cloud metadata addresses), the autoscaler and the log forwarder.
 _UNUSED_SERVICES = ("start_api_server", "start_monitor", "start_log_monitor")
 
-# The raylet insists on two agents, for metrics and for runtime environments, and waits for the port of
-# each unless it is told one. A shell that sleeps on the raylet's pipe stands in, and ends when that does.
-_IDLE_AGENT = '/bin/sh -c "read line"'
-_RAYLET_FLAGS = (
-    f"--dashboard_agent_command={_IDLE_AGENT}",
-    f"--runtime_env_agent_command={_IDLE_AGENT}",
-    "--dashboard_agent_listen_port=-1",
-    "--metrics_agent_port=-1",
-    "--metrics_export_port=-1",
-    "--runtime_env_agent_port=9",
-)
+# The raylet starts two agents, each with a pipe that closes when the raylet dies, as it does if this process
+# is killed. In place of the metrics agent, a shell waits for that and removes the temporary folder, its $0.
+_SWEEPER = 'read line; sleep 2; rm -rf -- "$0"'
+# The runtime environment agent would linger for a minute, trying to report the death.
+_WATCHED = 'exec 3<&0; (read line <&3; kill -9 $$) & exec "$@"'
+_WATCHED_FLAG = "--runtime_env_agent_command="
+# Or the raylet waits for the metrics agent to announce them.
+_NO_PORTS = ("--dashboard_agent_listen_port=-1", "--metrics_agent_port=-1", "--metrics_export_port=-1")
 _SYSTEM_CONFIG = {
     "enable_pipe_based_agent_to_parent_health_check": True,
     "enable_metrics_collection": False,
@@ -70,7 +67,7 @@ def embedded_options(
 
     # A token for this search alone keeps out the machine's other users. Ray caches the last one it read.
     session.callback(AuthenticationTokenLoader.instance().reset_cache)
-    _set_environment(
+    set_environment(
         session,
         {
             "RAY_AUTH_TOKEN": secrets.token_hex(32),
@@ -86,7 +83,7 @@ def embedded_options(
 
     # With this file in HOME, no part of Ray asks which cloud it is in.
     (folder / "ray_bootstrap_config.yaml").write_text("{}\n")
-    _set_environment(
+    set_environment(
         startup,
         {
             "PYTHONUSERBASE": site.getuserbase(),  # or `pip install --user` would move with HOME
@@ -97,7 +94,10 @@ def embedded_options(
             "RAY_REDIS_ADDRESS": None,
         },
     )
-    _manage_processes(session, startup)
+    _manage_processes(folder, session, startup)
+    # Tune gives its actors a variable that only Lightning reads. With it they cannot take over the workers
+    # that Ray has already started.
+    session.enter_context(patch.dict("ray.tune.execution.class_cache.DEFAULT_ENV_VARS", clear=True))
     return {
         "address": "local",
         "num_cpus": resources.cpus or local_cpus(),
@@ -109,14 +109,14 @@ def embedded_options(
     }
 
 
-def _manage_processes(session: ExitStack, startup: ExitStack) -> None:
+def _manage_processes(folder: Path, session: ExitStack, startup: ExitStack) -> None:
     """Leaves out the helpers that a search does not use, and ends the rest, even after a failed start."""
     start_process = services.start_ray_process
     started: list[psutil.Process] = []
 
     def start_without_agents(command: list[str], *args: Any, **kwargs: Any) -> Any:
         if command[0] == services.RAYLET_EXECUTABLE:
-            command = [*command, *_RAYLET_FLAGS]  # of a flag given twice, the last counts
+            command = _lean_raylet(command, folder)
         service = start_process(command, *args, **kwargs)
         started.append(psutil.Process(service.process.pid))
         return service
@@ -128,18 +128,14 @@ def _manage_processes(session: ExitStack, startup: ExitStack) -> None:
     session.callback(_end, started)
 
 
-def _set_environment(stack: ExitStack, values: Mapping[str, str | None]) -> None:
-    """Sets (or with None, removes) variables until `stack` closes, and leaves all others alone."""
-
-    def assign(name: str, value: str | None) -> None:
-        if value is None:
-            os.environ.pop(name, None)
-        else:
-            os.environ[name] = value
-
-    for name, value in values.items():
-        stack.callback(assign, name, os.environ.get(name))
-        assign(name, value)
+def _lean_raylet(command: list[str], folder: Path) -> list[str]:
+    (agent,) = (flag.removeprefix(_WATCHED_FLAG) for flag in command if flag.startswith(_WATCHED_FLAG))
+    return [
+        *command,  # of a flag given twice, the last counts
+        f"--dashboard_agent_command={shlex.join(['/bin/sh', '-c', _SWEEPER, str(folder)])}",
+        f"{_WATCHED_FLAG}{shlex.join(['/bin/sh', '-c', _WATCHED, 'sh'])} {agent}",
+        *_NO_PORTS,
+    ]
 
 
 def _end(services_started: list[psutil.Process]) -> None:

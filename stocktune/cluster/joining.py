@@ -6,14 +6,18 @@ import socket
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
-from unittest.mock import patch
 
-from ray._private import services
+import grpc
+from ray._private import ray_constants, services
 from ray._private.authentication.authentication_token_setup import ensure_token_if_auth_enabled
-from ray._raylet import AuthenticationTokenLoader, GcsClient
-from ray.exceptions import AuthenticationError, RpcError
+from ray._private.grpc_utils import init_grpc_channel
+from ray._raylet import AuthenticationTokenLoader
+from ray.core.generated.gcs_service_pb2 import GetAllNodeInfoRequest
+from ray.core.generated.gcs_service_pb2_grpc import NodeInfoGcsServiceStub
+from ray.exceptions import AuthenticationError
 
 import stocktune
+from stocktune.cluster.environment import set_environment
 from stocktune.errors import InputError
 from stocktune.locations import redacted
 
@@ -33,9 +37,9 @@ def joining_options(address: str, startup: ExitStack) -> dict[str, Any]:
     _check_welcome(address)
     job = json.loads(os.environ.get(_JOB_CONFIG, "{}"))
     if JOB_MARK in job.get("metadata", {}):
-        # Workers would inherit the job's uploaded data and storage credentials, and need only its code.
+        # Workers would inherit the job's uploaded data, and need only its code.
         job["runtime_env"] = {"py_modules": job["runtime_env"]["py_modules"]}
-        startup.enter_context(patch.dict(os.environ, {_JOB_CONFIG: json.dumps(job)}))
+        set_environment(startup, {_JOB_CONFIG: json.dumps(job)})
     if job.get("runtime_env", {}).get("py_modules"):
         return {"address": address}
     return {"address": address, "runtime_env": dict(CODE_ENVIRONMENT)}
@@ -74,20 +78,23 @@ def _check_reachable(address: str) -> None:
 
 
 def _check_welcome(address: str) -> None:
+    # Asked directly, because Ray's own client retries for 40 s and logs to the terminal meanwhile.
     AuthenticationTokenLoader.instance().reset_cache()
+    wrong_token = InputError(f"--address {address}: the cluster's token is missing or wrong. {TOKEN_CURE}")
     try:
         ensure_token_if_auth_enabled(create_token_if_missing=False)
-        nodes = GcsClient(address=address).get_all_node_info(timeout=_TIMEOUT_SECONDS)
+        with init_grpc_channel(address, ray_constants.GLOBAL_GRPC_OPTIONS) as channel:
+            reply = NodeInfoGcsServiceStub(channel).GetAllNodeInfo(GetAllNodeInfoRequest(), _TIMEOUT_SECONDS)
     except AuthenticationError:
-        raise InputError(
-            f"--address {address}: the cluster's token is missing or wrong. {TOKEN_CURE}"
-        ) from None
-    except RpcError:
+        raise wrong_token from None
+    except grpc.RpcError as error:
+        if error.code() == grpc.StatusCode.UNAUTHENTICATED:
+            raise wrong_token from None
         raise InputError(
             f"--address {address}: what answers there is not a Ray head. Give its port, usually 6379; "
             "8265 is for `stocktune submit`."
         ) from None
-    if not {node.hex() for node in nodes} & set(services.find_node_ids()):
+    if not {node.node_id.hex() for node in reply.node_info_list} & set(services.find_node_ids()):
         raise InputError(
             f"--address {address}: this machine is not a node of that cluster. Run the search on the head "
             "node, or send it there with `stocktune submit --address http://HOST:8265`."

@@ -1,0 +1,85 @@
+"""A job's working folder, as a zip file: its spec, and the data and plugins that are on this machine.
+
+Given a folder, Ray would silently leave out whatever a .gitignore names, as data usually is.
+"""
+
+from pathlib import Path
+from zipfile import ZIP_DEFLATED, ZipFile
+
+import tomli_w
+
+from stocktune.errors import InputError
+from stocktune.spec import Spec, is_uri
+
+SPEC_FILE = "search.toml"
+# Ray's job server takes no larger request, although its store would take 512 MiB.
+LARGEST_BUNDLE_BYTES = 100 * 2**20
+_BEST_COMPRESSION = 10  # bars shrink about fourfold; past this, do not even try
+
+
+def write_bundle(spec: Spec, archive: Path) -> list[str]:
+    """Writes the zip for a job that runs `spec`. Returns a line for each input, saying where it comes from."""
+    table = spec.model_dump(exclude_defaults=True, exclude_none=True)
+    table.setdefault("resources", {})["address"] = "auto"
+    files: dict[str, Path] = {}
+    notes = []
+    for name in ("bars", "sectors", "options"):
+        location = getattr(spec.data, name)
+        if location is None or is_uri(location):
+            continue
+        path = Path(location)
+        if path.exists():
+            # The name is kept, since a file's name may be its stock's code.
+            table["data"][name] = inside = f"data/{name}/{path.resolve().name}"
+            files |= _listing(path, inside)
+            notes.append(f"{name}: {location} is uploaded with the job.")
+        else:
+            notes.append(f"{name}: {location} is not on this machine, so it is read on the head node.")
+    plugins = []
+    for number, plugin in enumerate(spec.search.plugins):
+        if plugin.endswith(".py") and Path(plugin).is_file():
+            plugins.append(f"plugins/{number}/{Path(plugin).name}")
+            files[plugins[-1]] = Path(plugin)
+        else:
+            plugins.append(plugin)
+    if plugins:
+        table["search"]["plugins"] = plugins
+    try:
+        _write(archive, tomli_w.dumps(table), files)
+    except OSError as error:
+        raise InputError(
+            f"{error.filename or archive}: cannot be packed for upload: {error.strerror}."
+        ) from None
+    return notes
+
+
+def _listing(path: Path, inside: str) -> dict[str, Path]:
+    if not path.is_dir():
+        return {inside: path}
+    found = {
+        f"{inside}/{file.relative_to(path).as_posix()}": file
+        for file in sorted(path.rglob("*"))
+        if file.is_file() and not any(part.startswith(".") for part in file.relative_to(path).parts)
+    }
+    if not found:
+        raise InputError(f"{path}: this folder holds no files. Give the folder that holds the data.")
+    return found
+
+
+def _write(archive: Path, spec_text: str, files: dict[str, Path]) -> None:
+    size = sum(file.stat().st_size for file in files.values())
+    too_large = InputError(
+        f"The local data ({size / 2**20:.0f} MiB) does not compress to the {LARGEST_BUNDLE_BYTES >> 20} MiB "
+        "that a Ray job can carry. Put it in a bucket and give its URI, or copy it to the head node and give "
+        "its path there."
+    )
+    if size > _BEST_COMPRESSION * LARGEST_BUNDLE_BYTES:
+        raise too_large
+    with ZipFile(archive, "w", ZIP_DEFLATED, compresslevel=1, strict_timestamps=False) as bundle:
+        bundle.writestr(SPEC_FILE, spec_text)
+        for inside, file in files.items():
+            bundle.write(file, inside)
+            if archive.stat().st_size > LARGEST_BUNDLE_BYTES:
+                raise too_large
+    if archive.stat().st_size > LARGEST_BUNDLE_BYTES:
+        raise too_large
