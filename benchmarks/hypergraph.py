@@ -28,6 +28,7 @@ POST: Params = {
     "lookback": _STEPS,
     "units": 32,
     "activation": "none",
+    "batch_stocks": 100_000,
     "optimiser": "adam",
     "learning_rate": 0.001,
     "dropout": 0.0,

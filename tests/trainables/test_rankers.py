@@ -17,7 +17,10 @@ from stocktune.trainables.learner import Hardware, Recipe
 LEARNERS = {"lightgbm": BoostingLearner, "hypergraph": HypergraphLearner}
 TRAINING_DAYS = 100
 # Settings under which a small market still meets every random choice that training makes.
-RANDOMISED = {"lightgbm": {"shard_rows": 1000, "random_splits": True}, "hypergraph": {"dropout": 0.2}}
+RANDOMISED = {
+    "lightgbm": {"shard_rows": 1000, "random_splits": True},
+    "hypergraph": {"dropout": 0.2, "batch_stocks": 20},
+}
 
 each_space = pytest.mark.parametrize("space", SPACES, ids=lambda space: space.family)
 

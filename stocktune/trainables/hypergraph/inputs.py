@@ -1,6 +1,7 @@
 """A panel seen one day at a time."""
 
 import warnings
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -13,17 +14,38 @@ from stocktune.market.panel import Examples, Panel
 
 
 @dataclass(frozen=True, eq=False)
-class TrainingDay:
-    rows: np.ndarray  # every stock that traded: which of them will have a label is not known that day
-    positions: np.ndarray  # the day's examples
+class DayBatch:
+    rows: np.ndarray  # chosen without regard to labels: who will have one is not known that day
+    labelled: np.ndarray  # places in `rows`
+    positions: np.ndarray  # the same stocks' places in the examples
+
+
+def day_batches(
+    panel: Panel, examples: Examples, most_stocks: int, random: np.random.Generator
+) -> Iterator[DayBatch]:
+    """Goes round the days for ever, in shuffled passes, and draws `most_stocks` from any day that has more.
+
+    Stocks move together, so a few hundred of them on each of many days teach more than thousands on few.
+    """
+    days = _rows_and_examples_by_day(panel, examples)
+    while True:
+        for index in random.permutation(len(days)):
+            rows, positions = days[index]
+            if len(rows) > most_stocks:
+                rows = np.sort(random.choice(rows, most_stocks, replace=False, shuffle=False))
+            example_rows = examples.rows[positions]
+            nearest = example_rows.searchsorted(rows).clip(max=len(positions) - 1)
+            labelled = np.flatnonzero(example_rows[nearest] == rows)
+            if len(labelled):
+                yield DayBatch(rows, labelled, positions[nearest[labelled]])
 
 
 @lru_cache(maxsize=1)
-def training_days(panel: Panel, examples: Examples) -> list[TrainingDay]:
+def _rows_and_examples_by_day(panel: Panel, examples: Examples) -> list[tuple[np.ndarray, np.ndarray]]:
     example_day = panel.day[examples.rows]
     traded = np.flatnonzero(np.isin(panel.day, example_day)).astype(np.int32)
     return [
-        TrainingDay(traded[today], positions.astype(np.int32))
+        (traded[today], positions.astype(np.int32))
         for today, positions in zip(by_day(panel.day[traded]), by_day(example_day), strict=True)
     ]
 

@@ -1,7 +1,6 @@
 """Trains the hypergraph ranker, one day's stocks to a batch."""
 
 import io
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -11,7 +10,7 @@ from torch import Tensor
 from stocktune.market.days import by_day
 from stocktune.market.panel import Examples, Panel
 from stocktune.trainables.hypergraph.attention import Hypergraph
-from stocktune.trainables.hypergraph.inputs import TrainingDay, training_days, windows_on
+from stocktune.trainables.hypergraph.inputs import day_batches, windows_on
 from stocktune.trainables.hypergraph.losses import correlation_loss, pairwise_loss
 from stocktune.trainables.hypergraph.network import Weights, initial_weights, score_day
 from stocktune.trainables.hypergraph.optimiser import Optimiser
@@ -31,8 +30,8 @@ class HypergraphLearner(Learner):
         self._random = np.random.default_rng(recipe.seed)
         initial = initial_weights(
             width=panel.features[recipe.feature_set].shape[1],
-            units=self._params["units"],
-            head_units=0 if self._params["activation"] == "none" else self._params["head_units"],
+            units=int(self._params["units"]),
+            head_units=0 if self._params["activation"] == "none" else int(self._params["head_units"]),
             hyperedges=panel.memberships.shape[1],
             random=self._random,
         )
@@ -44,9 +43,8 @@ class HypergraphLearner(Learner):
 
     def begin_training(self, examples: Examples) -> None:
         params = self._params
-        self._example_rows = examples.rows
         self._targets = rank_targets(self.panel, examples, params["label"])
-        self._days = _shuffled_for_ever(training_days(self.panel, examples), self._random.spawn(1)[0])
+        self._days = day_batches(self.panel, examples, params["batch_stocks"], self._random)
         self._weights = {name: weight.clone().requires_grad_() for name, weight in self._averaged.items()}
         self._optimiser = Optimiser(
             self._weights.values(), params["optimiser"], params["learning_rate"], params["weight_decay"]
@@ -55,8 +53,8 @@ class HypergraphLearner(Learner):
     def train_batch(self) -> Batch:
         day = next(self._days)
         scores = self._scores(self._weights, day.rows, self._dropout_mask(len(day.rows)))
-        labelled = self._tensor(day.rows.searchsorted(self._example_rows[day.positions]))
-        loss = self._loss(scores.index_select(0, labelled), self._tensor(self._targets[day.positions]))
+        scores = scores.index_select(0, self._tensor(day.labelled))
+        loss = self._loss(scores, self._tensor(self._targets[day.positions]))
         self._optimiser.descend(loss)
         # The average reaches back over a fixed share of the steps so far, so it suits every budget.
         newest_share = 1 / (1 + self._params["averaging"] * (self._optimiser.steps - 1))
@@ -108,8 +106,3 @@ class HypergraphLearner(Learner):
     def _tensor(self, values: np.ndarray) -> Tensor:
         # A copy, in torch's aligned memory: a matrix product's last bits can depend on its address.
         return torch.tensor(values, device=self._device)
-
-
-def _shuffled_for_ever(days: list[TrainingDay], random: np.random.Generator) -> Iterator[TrainingDay]:
-    while True:
-        yield from (days[index] for index in random.permutation(len(days)))

@@ -1,6 +1,7 @@
 import io
 import subprocess
 import sys
+from itertools import islice
 
 import numpy as np
 import pytest
@@ -8,7 +9,7 @@ import torch
 
 from benchmarks.hypergraph import POST, random_market
 from stocktune.market.panel import Examples
-from stocktune.trainables.hypergraph.inputs import windows_on
+from stocktune.trainables.hypergraph.inputs import day_batches, windows_on
 from stocktune.trainables.hypergraph.learner import HypergraphLearner
 from stocktune.trainables.learner import Hardware, Recipe
 
@@ -49,6 +50,20 @@ def test_each_pass_takes_every_day_once():
     first, second = ([learner.train_batch().work for _ in range(8)] for _ in range(2))
     assert sorted(first) == sorted(second) == list(range(8, 16))
     assert first != second
+
+
+def test_stocks_are_drawn_evenly_and_keep_their_own_labels():
+    panel, examples = random_market(50)
+    rows = examples.rows[panel.stock[examples.rows] % 10 == 3]  # so few that some draws hold no label
+    batches = day_batches(panel, Examples(rows, np.ones(len(rows))), 20, np.random.default_rng(0))
+    draws = np.zeros(50)
+    for batch in islice(batches, 500):
+        assert len(set(batch.rows)) == 20 and len(set(panel.day[batch.rows])) == 1
+        assert len(batch.labelled) > 0
+        np.testing.assert_array_equal(batch.rows[batch.labelled], np.intersect1d(batch.rows, rows))
+        np.testing.assert_array_equal(batch.rows[batch.labelled], rows[batch.positions])
+        draws[panel.stock[batch.rows]] += 1
+    assert draws == pytest.approx(200, rel=0.25)
 
 
 def test_full_averaging_is_the_mean_of_every_steps_weights():
