@@ -111,8 +111,8 @@ class SplitSpec(Section):
 class LabelSpec(Section):
     """What is forecast. Returns are fractions: 0.01 is 1%."""
 
-    horizon: int = Field(1, ge=1, le=60)  # market days that a label spans
-    threshold: float = Field(0.0, gt=-1, lt=1)  # a rise is a return above this
+    horizon: int = Field(default=1, ge=1, le=60)  # market days that a label spans
+    threshold: float = Field(default=0.0, gt=-1, lt=1)  # a rise is a return above this
     edges: tuple[float, ...] = (-0.075, -0.05, -0.025, 0.0, 0.025, 0.05, 0.075)
     closed: Literal["left", "right"] = "left"
 
@@ -127,37 +127,41 @@ class SearchSpec(Section):
     tasks: Annotated[tuple[Task, ...], Listed, Distinct] | None = None
     families: Annotated[tuple[str, ...], Listed, Distinct] | None = None
     networks: Annotated[tuple[Annotated[int, Field(ge=1, le=27)], ...], Listed, Distinct] | None = None
-    trials: int | None = Field(None, ge=1, le=100_000)  # default: 200, or all the networks or grid points
-    epochs: float | None = Field(None, gt=0, le=10_000)
+    trials: int | None = Field(
+        default=None, ge=1, le=100_000
+    )  # default: 200, or all the networks or grid points
+    epochs: float | None = Field(default=None, gt=0, le=10_000)
     time: Duration | None = None  # seconds
-    lookback: int | None = Field(None, ge=2, le=250)  # days in a window, for every family that reads one
+    lookback: int | None = Field(
+        default=None, ge=2, le=250
+    )  # days in a window, for every family that reads one
     plugins: Annotated[tuple[Location, ...], Listed] = ()  # Python files or modules that define more families
     objective: Objective = "auto"
     sampler: Literal["tpe", "random", "grid"] = "tpe"
-    seed: int = Field(0, ge=0, lt=2**31)
+    seed: int = Field(default=0, ge=0, lt=2**31)
 
 
 class TrainingSpec(Section):
     """Patience counts validations without a new best."""
 
-    patience: int = Field(4, ge=1)
-    plateau_patience: int = Field(1, ge=1)
-    plateau_factor: float = Field(0.4, gt=0, le=1)
+    patience: int = Field(default=4, ge=1)
+    plateau_patience: int = Field(default=1, ge=1)
+    plateau_factor: float = Field(default=0.4, gt=0, le=1)
     cpu_limit: Duration | None = None  # CPU seconds a trial may train; default: in proportion to its top rung
     step_timeout: Duration = 900.0  # wall seconds without progress after which a trial counts as hung
 
 
 class TradingSpec(Section):
-    cost_bp: float = Field(10.0, ge=0)  # basis points on each side's traded weight
+    cost_bp: float = Field(default=10.0, ge=0)  # basis points on each side's traded weight
 
 
 class ResourceSpec(Section):
     address: str | None = None
-    cpus: int | None = Field(None, ge=1)
+    cpus: int | None = Field(default=None, ge=1)
     cpus_per_trial: int | None = Field(
-        None, ge=1
+        default=None, ge=1
     )  # default: 1, or more when slots outnumber what TPE can use
-    gpus_per_trial: float = Field(0.0, ge=0, le=1)
+    gpus_per_trial: float = Field(default=0.0, ge=0, le=1)
 
 
 class Spec(Section):

@@ -9,16 +9,14 @@ from stocktune.market.history import (
     History,
     change,
     correlation,
-    covariance,
     deviation,
     highest,
-    lag,
     lowest,
     mean,
     ratio,
 )
 
-LONGEST_MEMORY = 260  # no formula reaches further back than this many rows
+LONGEST_MEMORY = 370  # no formula reaches further back than this many rows
 
 Formula = Callable[[History], np.ndarray]
 
@@ -66,31 +64,37 @@ _RICH = FeatureSet(
     },
     ranked={
         **_over("return", (1, 2, 5, 20, 60), lambda stock, days: change(stock.log_close, days)),
-        "momentum": lambda stock: lag(change(stock.log_close, 220), 20),
+        "excess_in_deviations": lambda stock: ratio(mean(stock.excess, 5), stock.volatility),
+        # Momentum lasts where it was earned in small, quiet steps; loud moves reverse.
+        "steady_momentum": lambda stock: mean(np.clip(stock.excess, -0.015, 0.015), 240),
+        "quiet_momentum": lambda stock: mean(stock.excess * stock.is_quiet, 120),
+        "loud_move": lambda stock: mean(stock.excess * ~stock.is_quiet, 20),
+        # Dividends and earnings come round by the calendar.
+        "quarters_ago": lambda stock: stock.excess_in_season(91, 6) + stock.excess_in_season(182, 6),
+        "year_ago": lambda stock: stock.excess_in_season(364, 7),
         **_over("overnight", (1, 5, 20, 120), lambda stock, days: mean(stock.overnight, days)),
-        **_over("intraday", (1, 5, 20), lambda stock, days: mean(stock.intraday, days)),
-        **_over("span", (1, 5, 60), lambda stock, days: mean(stock.span, days)),
-        "span_trend": lambda stock: ratio(mean(stock.span, 5), mean(stock.span, 60)),
+        **_over("intraday", (1, 5), lambda stock, days: mean(stock.intraday, days)),
+        **_over("span", (1, 60), lambda stock, days: mean(stock.span, days)),
+        **_over("span_trend", (1, 5), lambda stock, days: ratio(mean(stock.span, days), stock.usual_span)),
         "own_volatility": lambda stock: deviation(stock.excess, 20),
         "best_day": lambda stock: highest(stock.excess, 20),
         "overnight_size": lambda stock: mean(np.abs(stock.overnight), 20),
-        "beta": lambda stock: ratio(
-            covariance(stock.move, stock.market, 60), deviation(stock.market, 60) ** 2
-        ),
-        **_over("upper_shadow", (1, 20), lambda stock, days: mean(stock.upper_shadow, days)),
-        **_over("lower_shadow", (1, 20), lambda stock, days: mean(stock.lower_shadow, days)),
-        **_over("close_position", (1, 5, 60), lambda stock, days: mean(stock.close_position, days)),
+        "limit_up_share": lambda stock: mean((stock.limit > 0).astype(float), 120),
+        **_over("with_market", (10, 60), lambda stock, days: correlation(stock.move, stock.market, days)),
+        "upper_shadow": lambda stock: mean(stock.upper_shadow, 20),
+        **_over("lower_shadow", (1, 5, 20), lambda stock, days: mean(stock.lower_shadow, days)),
+        **_over("close_position", (1, 5, 240), lambda stock, days: mean(stock.close_position, days)),
         **_over("below_high", (5, 240), lambda stock, days: np.log(stock.close / highest(stock.high, days))),
-        **_over("above_low", (5, 20), lambda stock, days: np.log(stock.close / lowest(stock.low, days))),
+        **_over("above_low", (5, 60), lambda stock, days: np.log(stock.close / lowest(stock.low, days))),
         "volume_1_over_5": lambda stock: stock.volume_trend(1, 5),
-        "volume_1_over_60": lambda stock: stock.volume_trend(1, 60),
+        "volume_1_over_120": lambda stock: stock.volume_trend(1, 120),
         "volume_5_over_20": lambda stock: stock.volume_trend(5, 20),
         "volume_20_over_240": lambda stock: stock.volume_trend(20, 240),
-        "volume_volatility": lambda stock: deviation(stock.log_volume, 20),
-        "price_with_volume": lambda stock: correlation(
+        "volume_volatility": lambda stock: deviation(stock.log_volume, 10),
+        "high_with_volume": lambda stock: correlation(
             stock.log_close + stock.above_close, stock.log_volume, 10
         ),
-        "move_with_volume": lambda stock: correlation(stock.excess, stock.log_volume, 20),
+        "move_on_volume": lambda stock: mean(stock.excess * stock.volume_trend(1, 60), 60),
         "unchanged_share": lambda stock: mean((np.abs(stock.move) < 1e-9).astype(float), 60),
         **_over("over_sector", (1, 5), lambda stock, days: mean(stock.move - stock.sector, days)),
         **_over("sector_move", (1, 5, 20), lambda stock, days: mean(stock.sector - stock.market, days)),

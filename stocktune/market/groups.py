@@ -11,7 +11,6 @@ _CLUSTER_DAYS = 500
 _FEWEST_CLUSTER_DAYS = 20
 _MOST_CLUSTERS = 30
 _STOCKS_PER_CLUSTER = 20
-_ROUNDS = 15
 
 
 @dataclass(frozen=True)
@@ -55,7 +54,9 @@ def sector_members(market: Market) -> dict[str, dict[str, str]]:
 
 
 def _clusters(bars: Bars, training_days: range) -> dict[str, str]:
-    """Spherical k-means on the last training days' returns, less the market's."""
+    """K-means on the last training days' returns, less the market's."""
+    from scipy.cluster.vq import kmeans, vq  # slow to import, and workers never cluster
+
     days = training_days[-_CLUSTER_DAYS:]
     rows = np.flatnonzero((bars.day >= days.start) & (bars.day < days.stop))
     rows = rows[(rows > 0) & (bars.stock[rows] == bars.stock[rows - 1])]
@@ -65,19 +66,15 @@ def _clusters(bars: Bars, training_days: range) -> dict[str, str]:
         return {}
     day = bars.day[rows] - days.start
     move = np.clip(bars.close[rows] / bars.close[rows - 1] - 1, -0.1, 0.1).round(9)
+    move /= np.sqrt(np.bincount(position, move**2) / np.bincount(position) + 1e-12)[position]
     moves = np.zeros((len(stocks), len(days)))
     moves[position, day] = move - np.bincount(day, move)[day] / np.bincount(day)[day]
     moves = _unit(moves)
 
     count = int(np.clip(len(stocks) // _STOCKS_PER_CLUSTER, 2, _MOST_CLUSTERS))
-    # Each next centre is the stock least like those so far, judged on the leading factors to see past noise.
-    factors = _unit(moves @ np.linalg.eigh(moves.T @ moves)[1][:, -count:])
-    centres = factors[:1]
-    while len(centres) < count:
-        centres = np.vstack([centres, factors[(factors @ centres.T).max(axis=1).argmin()]])
-    for _ in range(_ROUNDS):
-        nearest = (factors @ centres.T).argmax(axis=1)
-        centres = _unit(np.eye(count)[nearest].T @ factors)
+    # Judged on the leading factors, to see past each stock's own noise.
+    factors = _unit(moves @ np.linalg.eigh(moves.T @ moves)[1][:, 1 - count :])
+    nearest, _ = vq(factors, kmeans(factors, min(count, len(factors)), rng=0)[0])
     return {str(code): str(cluster) for code, cluster in zip(bars.codes[stocks], nearest, strict=True)}
 
 

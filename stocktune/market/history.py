@@ -18,6 +18,7 @@ class History:
         """`mean_moves` gives each sector's mean move by day, and last the whole market's."""
         self._mean_moves, self._sector = mean_moves, sector
         self.day, self.limit = bars.day[rows], bars.limit[rows]
+        self.date = bars.calendar[self.day]
         self.open, self.high, self.low = bars.open[rows], bars.high[rows], bars.low[rows]
         self.close, self.volume = bars.close[rows], bars.volume[rows]
         self.log_close = np.log(self.close / self.close[0])
@@ -72,6 +73,26 @@ class History:
     def excess(self) -> np.ndarray:
         return self.move - self.market
 
+    @cached_property
+    def volatility(self) -> np.ndarray:
+        return deviation(self.excess, 60)
+
+    @cached_property
+    def usual_span(self) -> np.ndarray:
+        return mean(self.span, 60)
+
+    @cached_property
+    def is_quiet(self) -> np.ndarray:
+        return self.span < self.usual_span - _FLAT
+
+    def excess_in_season(self, days_ago: int, days: int) -> np.ndarray:
+        """The move against the market over the calendar `days` that began `days_ago`, which is more."""
+        total = np.r_[0, np.cumsum(np.clip(self.excess, -0.05, 0.05))]
+        start, end = (
+            np.searchsorted(self.date, self.date - ago, "right") for ago in (days_ago, days_ago - days)
+        )
+        return total[end] - total[start]
+
     def mean_over_close(self, days: int) -> np.ndarray:
         return np.log(mean(self.close, days) / self.close)
 
@@ -117,4 +138,5 @@ def covariance(first: np.ndarray, second: np.ndarray, days: int) -> np.ndarray:
 
 
 def correlation(first: np.ndarray, second: np.ndarray, days: int) -> np.ndarray:
-    return ratio(covariance(first, second, days), deviation(first, days) * deviation(second, days))
+    spread = deviation(first, days) * deviation(second, days)
+    return np.clip(ratio(covariance(first, second, days), spread), -1, 1)

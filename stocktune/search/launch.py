@@ -4,7 +4,7 @@ import shutil
 import tempfile
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import closing, contextmanager, nullcontext
 from dataclasses import replace
 from datetime import datetime
 from os import PathLike, fspath
@@ -23,7 +23,7 @@ from stocktune.locations import redacted
 from stocktune.results import remote
 from stocktune.results.reader import open_run, read_meta
 from stocktune.results.schema import FILE_NAME
-from stocktune.results.store import locked, require_unused, writing
+from stocktune.results.store import Store, locked, require_unused, writing
 from stocktune.search.inputs import Inputs, load_inputs
 from stocktune.search.observer import Observer
 from stocktune.search.plan import Plan, make_plan
@@ -49,12 +49,14 @@ def run(spec: SpecSource | None = None, *, observer: Observer | None = None, **f
         "encoding": inputs.prepared.encoding.to_json(),
         "state": {"status": "running", "trials": plan.trials, "wall_seconds": 0.0},
     }
-    with _cluster(plan, inputs) as slot, _local_folder(out) as folder, locked(folder), ExitStack() as upload:
-        with writing(folder, meta) as store:
-            if is_uri(out):
-                upload.enter_context(remote.Uploader(folder, out))
-            observer.note(f"Running {plan.trials} trials of {slot} each into {redacted(out)}.")
-            Sitting(plan, inputs, store, observer, started).run(slot)
+    with (
+        _cluster(plan, inputs) as slot,
+        _local_folder(out) as folder,
+        locked(folder),
+        _stored(out, folder, meta) as store,
+    ):
+        observer.note(f"Running {plan.trials} trials, each with {slot}, into {redacted(out)}.")
+        Sitting(plan, inputs, store, observer, started).run(slot)
     return results.load(out)
 
 
@@ -70,7 +72,7 @@ def resume(
     started, observer = time.monotonic(), observer or Observer()
     frames, out = take_frames(flags), fspath(run)
     open_run(out).close()
-    with _local_folder(out) as folder, locked(folder), ExitStack() as upload:
+    with _local_folder(out) as folder, locked(folder):
         if is_uri(out):
             remote.download(out, folder)
         with closing(open_run(folder)) as connection:
@@ -85,9 +87,7 @@ def resume(
 
         check_local(plan.spec.resources)
         inputs = load_inputs(plan, frames, observer, expected=stored["data"])
-        with _cluster(plan, inputs) as slot, writing(folder) as store:
-            if is_uri(out):
-                upload.enter_context(remote.Uploader(folder, out))
+        with _cluster(plan, inputs) as slot, _stored(out, folder) as store:
             store.set_meta(spec=_storable(plan.spec))
             observer.note(f"Resuming after {begun} of {plan.trials} trials, with {slot} each.")
             Sitting(plan, inputs, store, observer, started).run(slot)
@@ -157,6 +157,12 @@ def _cluster(plan: Plan, inputs: Inputs) -> Iterator[Slot]:
         if resources.address:
             check_nodes(inspect_nodes())
         yield choose_slot(resources, plan.trials, inputs.slot_bytes)
+
+
+@contextmanager
+def _stored(out: str, folder: Path, new_meta: dict[str, Any] | None = None) -> Iterator[Store]:
+    with writing(folder, new_meta) as store, remote.Uploader(folder, out) if is_uri(out) else nullcontext():
+        yield store
 
 
 @contextmanager

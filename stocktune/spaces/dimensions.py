@@ -58,6 +58,6 @@ class Space:
     # the others give only what differs from it.
     starts: tuple[Params, ...]
     budget: Budget
-    uses_gpu: bool
+    uses_gpu: bool = False
     # Says why a combination of values that are each allowed cannot be built, or returns None.
     conflict: Callable[[Params], str | None] = lambda params: None

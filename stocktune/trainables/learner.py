@@ -48,6 +48,11 @@ class Learner(ABC):
         self.hardware = hardware
 
     @property
+    def features(self) -> np.ndarray:
+        """(panel rows, width): the recipe's feature set."""
+        return self.panel.features[self.recipe.feature_set]
+
+    @property
     @abstractmethod
     def parameter_count(self) -> int: ...
 
@@ -59,8 +64,8 @@ class Learner(ABC):
     def train_batch(self) -> Batch:
         """One update: a batch, a day or a tree. Goes round the examples for as long as it is called."""
 
-    @abstractmethod
-    def scale_learning_rate(self, factor: float) -> None: ...
+    def scale_learning_rate(self, factor: float) -> None:  # noqa: B027
+        """Called when validation has stopped improving. A learner without a rate can leave it out."""
 
     @abstractmethod
     def predict(self, rows: np.ndarray) -> np.ndarray:
