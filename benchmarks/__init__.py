@@ -1,0 +1,1 @@
+"""Every speed figure of stocktune, each beside a peer: `python -m benchmarks --help`."""
