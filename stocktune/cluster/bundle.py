@@ -18,7 +18,7 @@ _BEST_COMPRESSION = 10  # bars shrink about fourfold; past this, do not even try
 
 
 def write_bundle(spec: Spec, archive: Path) -> list[str]:
-    """Writes the zip for a job that runs `spec`. Returns a line for each input, saying where it comes from."""
+    """Writes the zip for a job that runs `spec`. Returns a line on where each input comes from."""
     table = spec.model_dump(exclude_defaults=True, exclude_none=True)
     table.setdefault("resources", {})["address"] = "auto"
     files: dict[str, Path] = {}

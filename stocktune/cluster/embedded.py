@@ -19,7 +19,7 @@ import psutil
 from ray._common.utils import get_system_memory
 from ray._private import services
 from ray._private.node import Node
-from ray._raylet import AuthenticationTokenLoader
+from ray._raylet import AuthenticationTokenLoader  # type: ignore[attr-defined]
 
 from stocktune.cluster.environment import set_environment
 from stocktune.cluster.slots import local_cpus
@@ -114,14 +114,15 @@ def _manage_processes(folder: Path, session: ExitStack, startup: ExitStack) -> N
     start_process = services.start_ray_process
     started: list[psutil.Process] = []
 
-    def start_without_agents(command: list[str], *args: Any, **kwargs: Any) -> Any:
-        if command[0] == services.RAYLET_EXECUTABLE:
-            command = _lean_raylet(command, folder)
-        service = start_process(command, *args, **kwargs)
+    def start_and_record(command: list[str], *args: Any, **kwargs: Any) -> Any:
+        is_raylet = command[0] == services.RAYLET_EXECUTABLE
+        service = start_process(_lean_raylet(command, folder) if is_raylet else command, *args, **kwargs)
         started.append(psutil.Process(service.process.pid))
+        if is_raylet:
+            _await_agent(folder)
         return service
 
-    startup.enter_context(patch.object(services, "start_ray_process", start_without_agents))
+    startup.enter_context(patch.object(services, "start_ray_process", start_and_record))
     for service in _UNUSED_SERVICES:
         startup.enter_context(patch.object(Node, service))
     session.enter_context(patch.object(Node, "kill_all_processes"))
@@ -136,6 +137,13 @@ def _lean_raylet(command: list[str], folder: Path) -> list[str]:
         f"{_WATCHED_FLAG}{shlex.join(['/bin/sh', '-c', _WATCHED, 'sh'])} {agent}",
         *_NO_PORTS,
     ]
+
+
+def _await_agent(folder: Path) -> None:
+    """The raylet is ready once its agent has a port. Ray would look for that only once a second."""
+    deadline = time.monotonic() + 3
+    while not any(folder.glob("session_*/runtime_env_agent_port*")) and time.monotonic() < deadline:
+        time.sleep(0.02)
 
 
 def _end(services_started: list[psutil.Process]) -> None:

@@ -11,7 +11,7 @@ import grpc
 from ray._private import ray_constants, services
 from ray._private.authentication.authentication_token_setup import ensure_token_if_auth_enabled
 from ray._private.grpc_utils import init_grpc_channel
-from ray._raylet import AuthenticationTokenLoader
+from ray._raylet import AuthenticationTokenLoader  # type: ignore[attr-defined]
 from ray.core.generated.gcs_service_pb2 import GetAllNodeInfoRequest
 from ray.core.generated.gcs_service_pb2_grpc import NodeInfoGcsServiceStub
 from ray.exceptions import AuthenticationError
@@ -71,8 +71,9 @@ def _check_reachable(address: str) -> None:
     try:
         socket.create_connection((host.strip("[]"), int(port)), _TIMEOUT_SECONDS).close()
     except (OSError, UnicodeError) as error:
+        reason = getattr(error, "strerror", None) or error
         raise InputError(
-            f"--address {address}: cannot reach a Ray cluster there ({getattr(error, 'strerror', None) or error}). "
+            f"--address {address}: cannot reach a Ray cluster there ({reason}). "
             "Check that the head node is up, and give the address that `ray start --head` printed."
         ) from None
 
