@@ -32,6 +32,8 @@ _LIGHTGBM = Space(
         Parameter(
             "shard_rows", Choice((250_000,)), Annotated[int, Field(ge=1000)], when=("sampling", ("shards",))
         ),
+        # Bounds a worker's memory, whatever the market's size.
+        Parameter("most_shards", Choice((20,)), Annotated[int, Field(ge=1)], when=("sampling", ("shards",))),
     ),
     starts=(
         {
@@ -48,6 +50,7 @@ _LIGHTGBM = Space(
             "bins": 64,
             "sampling": "shards",
             "shard_rows": 250_000,
+            "most_shards": 20,
         },
         {"learning_rate": 0.1, "leaves": 64, "depth": 12, "leaf_share": 0.001, "random_splits": True},
         {"learning_rate": 0.04, "leaves": 32, "feature_share": 0.2},

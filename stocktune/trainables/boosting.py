@@ -4,6 +4,7 @@ LightGBM's own bagging walks every left-out row down every new tree, which on mi
 times what growing the tree does. So the running scores are kept here, and LightGBM sees only residuals.
 """
 
+import math
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
@@ -28,11 +29,24 @@ class _Shard:
     dataset: lightgbm.Dataset
 
 
+class _CodeRows(lightgbm.Sequence):
+    """LightGBM reads only floats, so it is handed a few rows at a time."""
+
+    def __init__(self, codes: np.ndarray) -> None:
+        self._rows = codes.T
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def __getitem__(self, index: Any) -> np.ndarray:
+        return self._rows[index].astype(np.float32, order="C")
+
+
 @lru_cache(maxsize=2)
 def _binned_shards(
-    panel: Panel, examples: Examples, feature_set: str, bin_count: int, shard_count: int, threads: int
+    panel: Panel, examples: Examples, feature_set: str, bin_count: int, dealt: int, kept: int, threads: int
 ) -> tuple[Bins, list[_Shard]]:
-    """Shards take the examples in turn, so that each spans all stocks and years."""
+    """Examples are dealt out in turn, so that each shard spans all stocks and years."""
     features = panel.features[feature_set]
     bins = Bins.at_quantiles(features, examples.rows, bin_count)
     settings = {
@@ -49,10 +63,10 @@ def _binned_shards(
     every_code = np.tile(np.arange(bin_count, dtype=np.float32)[:, None], features.shape[1])
     layout = lightgbm.Dataset(every_code, params=settings).construct()
     shards = []
-    for first in range(shard_count):
-        positions = slice(first, None, shard_count)
+    for first in range(kept):
+        positions = slice(first, None, dealt)
         codes = bins.encode(features, examples.rows[positions])
-        dataset = lightgbm.Dataset(codes.T, reference=layout, params=settings).construct()
+        dataset = lightgbm.Dataset(_CodeRows(codes), reference=layout, params=settings).construct()
         shards.append(_Shard(positions, codes, dataset))
     return bins, shards
 
@@ -73,13 +87,17 @@ class BoostingLearner(Learner):
 
     def begin_training(self, examples: Examples) -> None:
         params = self._params
-        shard_count = -(-len(examples.rows) // params["shard_rows"]) if params["sampling"] == "shards" else 1
+        dealt = kept = 1
+        if params["sampling"] == "shards":
+            dealt = math.ceil(len(examples.rows) / params["shard_rows"])
+            kept = min(dealt, params["most_shards"])
         self._bins, self._shards = _binned_shards(
-            self.panel, examples, self.recipe.feature_set, params["bins"], shard_count, self.hardware.threads
+            self.panel, examples, self.recipe.feature_set, params["bins"], dealt, kept, self.hardware.threads
         )
         targets = rank_targets(self.panel, examples, params["label"])
         # A constant changes no ranking, so the mean is taken out and never put back.
-        self._targets = [targets[shard.positions] - targets.mean() for shard in self._shards]
+        mean = targets.mean()
+        self._targets = [targets[shard.positions] - mean for shard in self._shards]
         self._scores = [RunningScores(shard.codes) for shard in self._shards]
 
     def train_batch(self) -> Batch:

@@ -21,7 +21,7 @@ DEFAULT = {
     "bins": 255,
     "sampling": "all",
 }
-ROWS = np.arange(4000)
+ROWS = np.arange(5000)
 
 
 @pytest.fixture(scope="module")
@@ -37,7 +37,7 @@ def trained(features, returns, trees, **changes):
     stock, day = np.divmod(ROWS.astype(np.int32), 100)
     calendar = np.arange(100).astype("datetime64[D]")
     panel = Panel(
-        np.arange(40).astype(str), calendar, stock, day, day, {"post-raw": features}, np.ones((40, 1), bool)
+        np.arange(50).astype(str), calendar, stock, day, day, {"post-raw": features}, np.ones((50, 1), bool)
     )
     learner = BoostingLearner(Recipe("rank", "lightgbm", DEFAULT | changes, 0), panel, Hardware())
     learner.begin_training(Examples(ROWS, returns))
@@ -52,7 +52,7 @@ def trained(features, returns, trees, **changes):
         ({"loss": "huber"}, {"objective": "huber", "alpha": 1.0}),
         (
             {"leaves": 12, "depth": 4, "leaf_share": 0.02, "l2_share": 0.01},
-            {"num_leaves": 12, "max_depth": 4, "min_data_in_leaf": 80, "lambda_l2": 40},
+            {"num_leaves": 12, "max_depth": 4, "min_data_in_leaf": 100, "lambda_l2": 50},
         ),
     ],
 )
@@ -64,15 +64,16 @@ def test_matches_lightgbm_train(data, ours, theirs, capfd):
     assert learner.parameter_count == sum(tree["num_leaves"] for tree in booster.dump_model()["tree_info"])
 
 
-def test_each_tree_fits_its_own_shard_given_all_earlier_trees(data):
+@pytest.mark.parametrize(("most_shards", "used"), [(20, 4), (3, 3)])
+def test_each_tree_fits_its_own_shard_given_all_earlier_trees(data, most_shards, used):
     features, returns = data
     expected = np.zeros(len(ROWS))
     for tree in range(6):
-        shard = ROWS[tree % 4 :: 4]
+        shard = ROWS[tree % used :: 4]
         dataset = lightgbm.Dataset(features[shard], returns[shard], init_score=expected[shard])
         settings = {"num_leaves": 6, "verbosity": -1, "num_threads": 1}
         expected += lightgbm.train(settings, dataset, 1).predict(features)
-    learner = trained(*data, 6, sampling="shards", shard_rows=1000, leaves=6)
+    learner = trained(*data, 6, sampling="shards", shard_rows=1250, most_shards=most_shards, leaves=6)
     np.testing.assert_allclose(learner.predict(ROWS), expected, atol=1e-5)
 
 
