@@ -111,7 +111,7 @@ def main() -> None:
     ):
         for number in numbers:
             family, params = published(number)
-            size = (1.0, 8192 if number in HEADLINE else 0) if not options.toy else (0.02, 64)
+            size = (0.02, 64) if options.toy else (1.0, 8192) if number in HEADLINE else (0.3, 0)
             params |= {"batch_size": 64} if options.toy else {}
             ours = our_process.submit(_ours, family, params, *size).result()
             plain = peer_process.submit(_plain, family, params, *size).result()

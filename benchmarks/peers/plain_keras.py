@@ -1,4 +1,4 @@
-"""stocktune's networks in plain Keras, on explicit windows: the reference for tests and the peer for speed."""
+"""The networks in plain Keras, on explicit windows: the reference for tests and the peer for speed."""
 
 from collections.abc import Iterable
 

@@ -48,7 +48,8 @@ def _searched_layers(family: str, params: dict[str, Any]) -> Iterator[Layer]:
         yield from _recurrences(family, params)
     if params.get("readout", "flatten") != "flatten":
         yield Pool(WHOLE_WINDOW, params["readout"])
-    yield from [Dense(params["head_units"], activation, flatten=True), dropout] * params["head_layers"]
+    for _ in range(params["head_layers"]):
+        yield from (Dense(params["head_units"], activation, flatten=True), dropout)
 
 
 def _convolutions(params: dict[str, Any]) -> Iterator[Layer]:

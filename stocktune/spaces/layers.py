@@ -18,6 +18,7 @@ class Shape(NamedTuple):
 class Weight(NamedTuple):
     shape: tuple[int, ...]
     kind: Literal["kernel", "recurrent", "bias", "lstm-bias", "scale", "recency", "mean", "variance"]
+    steps: int = 1  # a kernel that reads a flattened window has rows for each step, oldest first
 
 
 Plan = tuple[Shape, list[Weight]]
@@ -41,7 +42,8 @@ class Dense:
 
     def plan(self, given: Shape) -> Plan:
         if self.flatten:
-            return Shape(1, self.units), _affine(given.steps * given.width, self.units)
+            kernel, bias = _affine(given.steps * given.width, self.units)
+            return Shape(1, self.units), [kernel._replace(steps=given.steps), bias]
         return Shape(given.steps, self.units), _affine(given.width, self.units)
 
 
@@ -108,7 +110,7 @@ class Residual:
 
 @dataclass(frozen=True)
 class Attention:
-    """A pre-norm Transformer block. Each step attends to the last `span`, with a learned bias for each lag."""
+    """A pre-norm Transformer block. Each step attends to the last `span`, with a learned bias per lag."""
 
     span: int
     heads: int

@@ -42,9 +42,9 @@ _TRAINING = (
     Parameter("lookback", _one_of(20), _whole(2, 250)),
     Parameter("batch_size", _one_of(512), _whole(16, 16_384)),
     Parameter("optimiser", _one_of("adam", "nadam", "rmsprop"), Literal["adam", "nadam", "rmsprop", "sgd"]),
-    Parameter("learning_rate", Range(5e-4, 1e-2, log=True), Annotated[float, Field(gt=0)]),
-    Parameter("weight_decay", Range(1e-3, 1.0, log=True), Annotated[float, Field(ge=0)]),
-    Parameter("dropout", Range(0.0, 0.4), Annotated[float, Field(ge=0, le=0.95)]),
+    Parameter("learning_rate", Range(0.001, 0.015, log=True), Annotated[float, Field(gt=0)]),
+    Parameter("weight_decay", Range(0.003, 1.0, log=True), Annotated[float, Field(ge=0)]),
+    Parameter("dropout", Range(0.0, 0.3), Annotated[float, Field(ge=0, le=0.95)]),
     Parameter("averaging", _one_of(0.2), Annotated[float, Field(ge=0, le=1)]),
     Parameter("label", _one_of("ranked", "standardised", "raw"), Label, tasks=("rank",)),
     Parameter("loss", _one_of("squared", "huber"), Literal["squared", "huber"], tasks=("rank",)),
@@ -66,7 +66,12 @@ _CONVOLUTION = (
     Parameter("pooling", _one_of("none", "max", "mean"), Literal["none", "max", "mean"]),
     Parameter("pool_size", Range(2, 3), _whole(2, 250), when=("pooling", ("max", "mean"))),
 )
-_READOUT = Parameter("readout", _one_of("flatten", "max", "mean"), Literal["flatten", "max", "mean"])
+# Extra weight decay per step of age, in the layer that reads the flattened window: old days are mostly noise.
+_LAG_DECAY = Parameter("lag_decay", Range(0.3, 10.0, log=True), Annotated[float, Field(ge=0)])
+_READOUT = (
+    Parameter("readout", _one_of("flatten", "max", "mean"), Literal["flatten", "max", "mean"]),
+    replace(_LAG_DECAY, when=("readout", ("flatten",))),
+)
 _RECURRENCE = (
     Parameter("recurrent_layers", Range(1, 2), _whole(1, 8)),
     Parameter("units", Range(8, 24, log=True), _whole(1, 512)),
@@ -91,16 +96,16 @@ _START: Params = {
     "lookback": 20,
     "batch_size": 512,
     "optimiser": "adam",
-    "learning_rate": 0.003,
+    "learning_rate": 0.005,
     "weight_decay": 0.1,
-    "dropout": 0.05,
+    "dropout": 0.0,
     "averaging": 0.2,
     "label": "ranked",
     "loss": "squared",
     "day_layers": 1,
     "activation": "relu",
     "width": 32,
-    "batch_norm": False,
+    "batch_norm": True,
     "head_layers": 1,
     "head_units": 64,
     "conv_layers": 1,
@@ -110,6 +115,7 @@ _START: Params = {
     "pooling": "none",
     "pool_size": 2,
     "readout": "flatten",
+    "lag_decay": 3.0,
     "cell": "gru",
     "recurrent_layers": 1,
     "units": 16,
@@ -120,6 +126,12 @@ _START: Params = {
     "heads": 4,
     "attention_span": 4,
     "expansion": 2,
+}
+_MORE_REGULARISED: Params = {
+    "learning_rate": 0.003,
+    "weight_decay": 0.5,
+    "dropout": 0.05,
+    "batch_norm": False,
 }
 
 
@@ -139,7 +151,10 @@ def _space(family: str, *own: Parameter, second_start: Params) -> Space:
         family,
         TASKS,
         parameters,
-        starts=({parameter.name: _START[parameter.name] for parameter in parameters}, second_start),
+        starts=(
+            {parameter.name: _START[parameter.name] for parameter in parameters},
+            _MORE_REGULARISED | second_start,
+        ),
         budget=Budget("samples", top_rung=500_000, cpu_seconds=60.0),
         uses_gpu=True,
         conflict=partial(_too_large, family),
@@ -147,13 +162,13 @@ def _space(family: str, *own: Parameter, second_start: Params) -> Space:
 
 
 SPACES: tuple[Space, ...] = (
-    _space("mlp", second_start={"day_layers": 2, "width": 24}),
-    _space("cnn", *_CONVOLUTION, _READOUT, second_start={"conv_layers": 2, "width": 64}),
+    _space("mlp", _LAG_DECAY, second_start={"day_layers": 2, "width": 24}),
+    _space("cnn", *_CONVOLUTION, *_READOUT, second_start={"conv_layers": 2, "width": 64}),
     _space("rnn", *_RECURRENCE, second_start={"units": 24, "width": 64}),
     _space("gru", *_RECURRENCE, _GATES, second_start={"units": 24, "width": 64}),
     _space("lstm", *_RECURRENCE, _GATES, second_start={"units": 24, "width": 64}),
     _space("birnn", *_ANY_CELL, second_start={"cell": "lstm", "units": 8, "width": 64}),
     _space("cnn-rnn", *_CONVOLUTION, *_ANY_CELL, _BIDIRECTIONAL, second_start={"units": 24, "width": 64}),
     _space("transformer", _BLOCKS, *_ATTENTION, second_start={"blocks": 2}),
-    _space("resnet", _BLOCKS, _KERNEL, _READOUT, second_start={"blocks": 3}),
+    _space("resnet", _BLOCKS, _KERNEL, *_READOUT, second_start={"blocks": 3}),
 )

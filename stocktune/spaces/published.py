@@ -86,9 +86,10 @@ def published_layers(params: Params) -> Iterator[Layer]:
     """The hidden layers of the network that `params` names."""
     network = _NETWORKS[int(params["network"])]
     activation = str(params["activation"])
-    norm = [BatchNorm()] * network.batch_norm
+    norm: list[Layer] = [BatchNorm()] * network.batch_norm
     dropout = Dropout(float(params["dropout"]))
-    yield from [Dense(_WIDTH, activation), *norm, dropout] * network.day_layers
+    for _ in range(network.day_layers):
+        yield from (Dense(_WIDTH, activation), *norm, dropout)
     for place, (filters, span) in enumerate(network.convolutions, 1):
         ends_network = place == len(network.convolutions) and not network.units
         yield Conv(filters, span, activation)
@@ -105,4 +106,4 @@ def published_layers(params: Params) -> Iterator[Layer]:
         )
         yield from norm
     if network.head:
-        yield from [Dense(_WIDTH, activation, flatten=True), *norm, dropout]
+        yield from (Dense(_WIDTH, activation, flatten=True), *norm, dropout)

@@ -110,7 +110,8 @@ class NetworkLearner(Learner):
     def _trace_update(self, weights: tf.Variable) -> Callable:
         network, average, recipe, rng = self.network, self._average, self.recipe, self._rng
         optimiser = Optimiser(str(recipe.params["optimiser"]), weights)
-        decay = network.mask("kernel", "recurrent") * np.float32(recipe.params["weight_decay"])
+        decay = network.mask("kernel", "recurrent") * float(recipe.params["weight_decay"])
+        decay = (decay + network.lags() * float(recipe.params.get("lag_decay", 0))).astype(np.float32)
         averaging = float(recipe.params["averaging"])
         statistics = np.flatnonzero(network.mask("mean", "variance"))
 
@@ -121,7 +122,7 @@ class NetworkLearner(Learner):
             loss, correct = _loss(recipe, outputs, targets)
             (gradient,) = tf.gradients(loss, vector)
             if decay.any():
-                weights.assign_sub(vector * decay * learning_rate)
+                weights.assign_sub(vector * tf.minimum(decay * learning_rate, 1))
             optimiser.apply(gradient, learning_rate, count)
             if moments:
                 # Keras's momentum of 0.99, but quicker at first, so that early validations are fair.

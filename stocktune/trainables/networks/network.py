@@ -53,6 +53,11 @@ class Network:
         """Which places of the vector hold weights of these kinds."""
         return np.repeat([weight.kind in kinds for weight in self._weights], self._sizes)
 
+    def lags(self) -> np.ndarray:
+        """For each weight that reads a flattened window, the age of its step; 0 for all others."""
+        parts = zip(self._weights, self._sizes, strict=True)
+        return np.concatenate([np.arange(one.steps)[::-1].repeat(size // one.steps) for one, size in parts])
+
     def infer(self, vector: tf.Tensor, rows: tf.Tensor, starts: tf.Tensor) -> tf.Tensor:
         """(windows, outputs), for windows laid out along `rows`."""
         return self._run(vector, rows, starts, None)[0]

@@ -82,7 +82,7 @@ def batch_norm(tape: Tape, weights: Weights) -> Tape:
 
 
 def dropout(rate: float, tape: Tape, rng: np.random.Generator, update: tf.Tensor) -> Tape:
-    """Each row picks one of a few hundred ready masks: a random number per value costs more than the layer."""
+    """Each row picks one of the ready masks, since a random number per value costs more than the layer."""
     kept = round(_DROPOUT_MASKS * (1 - rate))
     column = (np.arange(_DROPOUT_MASKS) < kept) * np.float32(_DROPOUT_MASKS / kept)
     masks = rng.permuted(np.tile(column[:, None], tape.width), axis=0)

@@ -8,6 +8,7 @@ import tensorflow as tf
 
 from stocktune.spaces.layers import Recurrent
 from stocktune.trainables.networks.cells import CELLS, Tensors
+from stocktune.trainables.networks.gradients import with_gradient
 from stocktune.trainables.networks.operations import Weights, affine
 from stocktune.trainables.networks.tape import Tape, add_rows
 
@@ -28,64 +29,53 @@ def cudnn_layers(layer: Recurrent, width: int) -> list[keras.Layer]:
 def recurrent(
     layer: Recurrent, tape: Tape, weights: Weights, training: bool, cudnn: list[keras.Layer]
 ) -> Tape:
-    positions = tape.positions()
     outputs = []
     for backwards in range(1 + layer.bidirectional):
         own = weights[3 * backwards : 3 * backwards + 3]
         if cudnn:
-            outputs.append(_run_keras(cudnn[backwards], tf.gather(tape.values, tf.transpose(positions)), own))
+            outputs.append(_run_keras(cudnn[backwards], tape, own))
         else:
-            scan = _scan(layer, tape, positions, backwards, training)
-            outputs.append(scan(affine(tape.values, own[0], own[2]), own[1]))
+            outputs.append(_scan(layer, tape, own, bool(backwards), training))
     return tape.unshared(tf.concat(outputs, axis=1), tape.steps if layer.sequences else 1)
 
 
-def _scan(layer: Recurrent, tape: Tape, positions: tf.Tensor, backwards: int, training: bool) -> Callable:
-    """A differentiable function from the projected rows and the recurrent kernel to the layer's output."""
-    steps, units = tape.steps, layer.units
+def _scan(layer: Recurrent, tape: Tape, weights: Weights, backwards: bool, training: bool) -> tf.Tensor:
+    steps, units, positions = tape.steps, layer.units, tape.positions()
+    input_kernel, kernel, bias = weights
+    inputs = affine(tape.values, input_kernel, bias)
+    cell = CELLS[layer.cell](kernel, layer.activation, layer.gate_activation)
+    zeros = tf.zeros((tf.size(tape.starts), units))
 
     def per_step(width: int) -> tf.TensorArray:
         return tf.TensorArray(tf.float32, steps, element_shape=(None, width))
 
-    def scan(inputs: tf.Tensor, kernel: tf.Tensor) -> tuple[tf.Tensor, Callable]:
-        cell = CELLS[layer.cell](kernel, layer.activation, layer.gate_activation)
-        zeros = tf.zeros((tf.size(tape.starts), units))
+    def advance(step: tf.Tensor, state: Tensors, outputs: list, history: list) -> tuple:
+        state, kept = cell.step(tf.gather(inputs, tf.gather(positions, step)), state)
+        outputs = [array.write(step, state[0]) for array in outputs]
+        return state, outputs, [array.write(step, one) for array, one in zip(history, kept, strict=False)]
 
-        def advance(step: tf.Tensor, state: Tensors, outputs: list, history: list) -> tuple:
-            state, kept = cell.step(tf.gather(inputs, tf.gather(positions, step)), state)
-            outputs = [array.write(step, state[0]) for array in outputs]
-            return state, outputs, [array.write(step, one) for array, one in zip(history, kept, strict=False)]
+    outputs = [per_step(units)] if layer.sequences else []
+    history = [per_step(units) for _ in range(cell.kept)] if training else []
+    state, outputs, history = _loop(advance, steps, backwards, [zeros] * cell.states, outputs, history)
+    output = tf.reshape(outputs[0].stack(), (-1, units)) if layer.sequences else state[0]
 
-        state, outputs, history = _loop(
-            advance,
-            steps,
-            bool(backwards),
-            [zeros] * cell.states,
-            [per_step(units) for _ in range(layer.sequences)],
-            [per_step(units) for _ in range(cell.kept if training else 0)],
-        )
+    def gradients(d_output: tf.Tensor) -> Tensors:
+        d_steps = tf.reshape(d_output, (steps, -1, units)) if layer.sequences else None
 
-        def gradients(d_output: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-            d_output = tf.convert_to_tensor(d_output)
-            d_steps = tf.reshape(d_output, (steps, -1, units)) if layer.sequences else None
+        def retreat(step: tf.Tensor, d_state: Tensors, d_inputs: Any, d_kernel: tf.Tensor) -> tuple:
+            if d_steps is not None:
+                d_state = [d_state[0] + d_steps[step], *d_state[1:]]
+            d_step, d_state, d_step_kernel = cell.back([array.read(step) for array in history], d_state)
+            return d_state, d_inputs.write(step, d_step), d_kernel + d_step_kernel
 
-            def retreat(step: tf.Tensor, d_state: Tensors, d_inputs: Any, d_kernel: tf.Tensor) -> tuple:
-                if d_steps is not None:
-                    d_state = [d_state[0] + d_steps[step], *d_state[1:]]
-                d_step, d_state, d_step_kernel = cell.back([array.read(step) for array in history], d_state)
-                return d_state, d_inputs.write(step, d_step), d_kernel + d_step_kernel
+        d_last = [zeros if layer.sequences else d_output, zeros][: cell.states]
+        d_inputs, d_kernel = per_step(inputs.shape[1]), tf.zeros_like(kernel)
+        _, d_inputs, d_kernel = _loop(retreat, steps, not backwards, d_last, d_inputs, d_kernel)
+        if tape.shared:
+            return add_rows(d_inputs.stack(), positions, tf.shape(inputs)[0]), d_kernel
+        return tf.reshape(d_inputs.stack(), (-1, inputs.shape[1])), d_kernel
 
-            d_last = [zeros if layer.sequences else d_output, zeros][: cell.states]
-            _, d_inputs, d_kernel = _loop(
-                retreat, steps, not backwards, d_last, per_step(inputs.shape[1]), tf.zeros_like(kernel)
-            )
-            if tape.shared:
-                return add_rows(d_inputs.stack(), positions, tf.shape(inputs)[0]), d_kernel
-            return tf.reshape(d_inputs.stack(), (-1, inputs.shape[1])), d_kernel
-
-        return tf.reshape(outputs[0].stack(), (-1, units)) if layer.sequences else state[0], gradients
-
-    return tf.custom_gradient(scan) if training else lambda inputs, kernel: scan(inputs, kernel)[0]
+    return with_gradient(output, [inputs, kernel], gradients) if training else output
 
 
 def _loop(body: Callable, steps: int, descending: bool, *carried: Any) -> list:
@@ -98,7 +88,8 @@ def _loop(body: Callable, steps: int, descending: bool, *carried: Any) -> list:
     )[1:]
 
 
-def _run_keras(lstm: keras.Layer, windows: tf.Tensor, weights: Weights) -> tf.Tensor:
+def _run_keras(lstm: keras.Layer, tape: Tape, weights: Weights) -> tf.Tensor:
+    windows = tf.gather(tape.values, tf.transpose(tape.positions()))
     output, _ = lstm.stateless_call(list(weights), lstm.non_trainable_variables, windows)
     if not lstm.return_sequences:
         return output

@@ -1,11 +1,12 @@
 """A batch of windows that share their rows."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 import tensorflow as tf
+
+from stocktune.trainables.networks.gradients import with_gradient
 
 _NARROW = 31
 
@@ -42,7 +43,7 @@ class Tape:
     def slide(
         self, span: int, stride: int = 1, dilation: int = 1, drops_newest: bool = False
     ) -> tuple[tf.Tensor, "Tape"]:
-        """For a layer that slides over `span` steps: the (span, outputs) rows it reads, and its result's tape."""
+        """The (span, outputs) rows that a sliding layer reads, and the tape for its result."""
         reach = (span - 1) * dilation
         moves, left_over = divmod(self.steps - 1 - reach, stride)
         first = 0 if drops_newest else left_over
@@ -58,12 +59,8 @@ class Tape:
 
 def take(values: tf.Tensor, rows: tf.Tensor) -> tf.Tensor:
     """`values[rows]`, with a quicker gradient than TensorFlow's."""
-
-    @tf.custom_gradient
-    def taken(values: tf.Tensor) -> tuple[tf.Tensor, Callable]:
-        return tf.gather(values, rows), lambda gradient: add_rows(gradient, rows, tf.shape(values)[0])
-
-    return taken(values)
+    taken = tf.gather(values, rows)
+    return with_gradient(taken, [values], lambda d_taken: [add_rows(d_taken, rows, tf.shape(values)[0])])
 
 
 def add_rows(values: tf.Tensor, rows: tf.Tensor, length: tf.Tensor) -> tf.Tensor:

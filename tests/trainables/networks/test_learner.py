@@ -1,3 +1,4 @@
+import gc
 import io
 import subprocess
 import sys
@@ -21,7 +22,14 @@ SPACE = {space.family: space for space in SPACES}
 
 
 def learner_for(panel, family="mlp", task="binary", seed=0, **params):
-    params = {**SPACE[family].starts[0], "batch_size": 64, "width": 8, "head_units": 8, **params}
+    params = {
+        **SPACE[family].starts[0],
+        "batch_size": 64,
+        "width": 8,
+        "head_units": 8,
+        "batch_norm": False,
+        **params,
+    }
     return NetworkLearner(Recipe(task, family, params, seed), panel, Hardware())
 
 
@@ -69,7 +77,9 @@ def test_every_family_learns_what_holds_on_other_stocks(make_panel, family, task
 def test_updates_match_keras(make_panel, task, optimiser):
     panel = make_panel([40, 24])
     examples = examples_for(panel, task)
-    learner = learner_for(panel, task=task, optimiser=optimiser, dropout=0, averaging=0, label="raw")
+    learner = learner_for(
+        panel, task=task, optimiser=optimiser, dropout=0, averaging=0, lag_decay=0, label="raw"
+    )
     learner.begin_training(examples)
     plain = compiled_model(task, "mlp", learner.recipe.params, 6)
     set_flat_weights(plain, weights_of(learner))
@@ -145,11 +155,38 @@ def test_batch_norm_learns_the_statistics_of_its_input(make_panel):
 
 
 def test_the_learning_rate_can_be_cut(panel):
-    learner = trained(learner_for(panel, averaging=0), examples_for(panel, "binary"), 2)
+    learner = trained(learner_for(panel, averaging=0, lag_decay=0), examples_for(panel, "binary"), 2)
     before = weights_of(learner)
     learner.scale_learning_rate(0.01)
     learner.train_batch()
     assert 0 < np.abs(weights_of(learner) - before).max() < 0.02 * learner.recipe.params["learning_rate"]
+
+
+def test_lag_decay_shrinks_the_weights_of_older_days(panel):
+    learner = trained(learner_for(panel, lag_decay=10), examples_for(panel, "binary"), 30)
+    flattening = weights_of(learner)[6 * 8 + 8 :][: 20 * 8 * 8]
+    by_day = np.abs(flattening).reshape(20, -1).mean(axis=1)
+    assert by_day[0] < 0.5 * by_day[15] < 0.25 * by_day[19]
+
+
+def test_the_average_trails_the_weights(panel):
+    examples = examples_for(panel, "binary")
+    learner = trained(learner_for(panel, averaging=0), examples, 0)
+    history = [weights_of(learner) for _ in range(4) if learner.train_batch()]
+    averaged = trained(learner_for(panel, averaging=1), examples, 4)
+    np.testing.assert_allclose(weights_of(averaged), np.mean(history, axis=0), atol=1e-6)
+
+
+def test_a_finished_learner_leaves_no_graph_behind(panel):
+    def graphs_after_a_trial():
+        learner = trained(learner_for(panel, "cnn-rnn"), examples_for(panel, "binary"), 1)
+        learner.predict(np.arange(3))
+        del learner
+        while gc.collect():
+            pass
+        return sum(issubclass(type(one), tf.Graph) for one in gc.get_objects())
+
+    assert graphs_after_a_trial() == graphs_after_a_trial()
 
 
 def test_divergence_shows_in_the_loss(panel):
@@ -210,7 +247,8 @@ for _ in range(2):
     learner.train_batch()
     learner.predict(examples.rows[:5])
     saved.add(learner.save())
-print(tf.config.threading.get_intra_op_parallelism_threads(), tf.config.get_visible_devices("GPU"), len(saved))
+threads = tf.config.threading.get_intra_op_parallelism_threads()
+print(threads, tf.config.get_visible_devices("GPU"), len(saved))
 """
     finished = subprocess.run(
         [sys.executable, "-c", script], capture_output=True, text=True, cwd=pytestconfig.rootpath
