@@ -20,7 +20,7 @@ demo: $(READY)
 	$(BIN)/stocktune report $$folder/run --out $$folder/report.html
 
 test: $(READY)
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
 lint: $(READY)
 	$(BIN)/ruff check .

@@ -71,7 +71,7 @@ def _clusters(bars: Bars, training_days: range) -> dict[str, str]:
     moves[position, day] = move - np.bincount(day, move)[day] / np.bincount(day)[day]
     moves = _unit(moves)
 
-    count = int(np.clip(len(stocks) // _STOCKS_PER_CLUSTER, 2, _MOST_CLUSTERS))
+    count = int(np.clip(round(len(stocks) / _STOCKS_PER_CLUSTER), 2, _MOST_CLUSTERS))
     # Judged on the leading factors, to see past each stock's own noise.
     factors = _unit(moves @ np.linalg.eigh(moves.T @ moves)[1][:, 1 - count :])
     nearest, _ = vq(factors, kmeans(factors, min(count, len(factors)), rng=0)[0])

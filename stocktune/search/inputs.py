@@ -20,7 +20,7 @@ from stocktune.search.plan import Plan
 Frames = Mapping[str, pd.DataFrame]
 
 _FRAMEWORK_BYTES = 1_000_000_000
-_BYTES_PER_TRAINING_ROW = 120  # LightGBM's binned copy, labels and gradients
+_BYTES_PER_TRAINING_ROW = 150  # LightGBM's binned copy, labels and gradients
 
 
 @dataclass(eq=False)

@@ -26,7 +26,8 @@ def build_ladder(study: StudyPlan, spec: Spec, examples: int) -> Ladder:
     epoch = _TREES_PER_EPOCH if budget.unit == "trees" else examples
     top = max(1, round(epochs * epoch)) if epochs else min(budget.top_rung, _MOST_EPOCHS * epoch)
     rung_work = {math.ceil(top * share) for share in _RUNG_SHARES} - {top}
-    if epochs and epochs > len(_CHECK_SHARES):  # a long regime validates after each epoch, as is usual
+    if epochs and (spec.search.networks or epochs > len(_CHECK_SHARES)):
+        # The paper's regime, like any long one, validates after each epoch.
         rung_work = {round(work / epoch) * epoch for work in rung_work}
         checks = sorted({*range(epoch, top, epoch), top})
     else:

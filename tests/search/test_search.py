@@ -31,8 +31,6 @@ smoothing = 2
 """
 FIGURES = ["days", "rank_ic", "sharpe", "net_sharpe", "turnover"]
 
-pytestmark = pytest.mark.xdist_group("search")
-
 
 @pytest.fixture(scope="module")
 def searched(simulated, command, tmp_path_factory):

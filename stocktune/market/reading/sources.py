@@ -1,6 +1,7 @@
 """From a file, a folder, an archive or a URI to the streams of bytes that it holds."""
 
 import bz2
+import glob
 import gzip
 import io
 import lzma
@@ -71,7 +72,7 @@ def explained(name: str) -> Iterator[None]:
 
 
 def list_sources(location: str) -> list[Source]:
-    """The file at `location`, or all the files below it, in the order of their names."""
+    """The file at `location`, or all the files below it or matched by it, in the order of their names."""
     with explained(redacted(location)):
         sources = _remote_sources(location) if is_uri(location) else _local_sources(Path(location))
     if not sources:
@@ -83,11 +84,24 @@ def _open_local(path: Path) -> IO[bytes]:
     return path.open("rb")
 
 
+def pattern_matches(pattern: Path) -> tuple[Path, list[Path]]:
+    """For a path such as `jpx/*_files/prices.csv`: the deepest folder that exists, and the files matched."""
+    base = next(folder for folder in pattern.parents if folder.is_dir())
+    found = (
+        base / name for name in glob.iglob(str(pattern.relative_to(base)), root_dir=base, recursive=True)
+    )
+    return base, sorted(path for path in found if path.is_file())
+
+
 def _local_sources(root: Path) -> list[Source]:
     if root.is_file():
         return [Source(str(root), PurePosixPath(root.name), partial(_open_local, root), alone=True)]
     if not root.exists():
-        return []
+        base, files = pattern_matches(root)
+        return [
+            Source(str(path), PurePosixPath(path.relative_to(base)), partial(_open_local, path), alone=False)
+            for path in files
+        ]
 
     def fail(error: OSError) -> None:
         raise error
