@@ -4,6 +4,7 @@ python -m benchmarks.networks [--toy] [--networks 5,11,16]
 """
 
 import argparse
+import logging
 import os
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
@@ -76,6 +77,7 @@ def _plain(family: str, params: Params, seconds: float, predicted: int) -> Speed
         ends.append(process_time())
         model.stop_training = ends[-1] - ends[0] > seconds
 
+    logging.getLogger("tensorflow").setLevel(logging.ERROR)  # it takes each new model for a retracing
     keras.backend.clear_session()
     start = process_time()
     model = compiled_model("eight-class", family, params, _FEATURES)
