@@ -1,7 +1,7 @@
 """The parts that a family's space is built from."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from stocktune.spec import TASKS, Task
@@ -59,5 +59,6 @@ class Space:
     starts: tuple[Params, ...]
     budget: Budget
     uses_gpu: bool = False
+    task_budgets: Mapping[Task, Budget] = field(default_factory=dict)  # where a task needs another
     # Says why a combination of values that are each allowed cannot be built, or returns None.
     conflict: Callable[[Params], str | None] = lambda params: None

@@ -39,7 +39,7 @@ def _one_of(*options: Value) -> Choice:
 
 _TRAINING = (
     Parameter("features", _one_of("rich", "paper"), FeatureSet),
-    Parameter("lookback", _one_of(20), _whole(2, 250)),
+    Parameter("lookback", _one_of(5, 10, 20), _whole(2, 250)),
     Parameter("batch_size", _one_of(512), _whole(16, 16_384)),
     Parameter("optimiser", _one_of("adam", "nadam", "rmsprop"), Literal["adam", "nadam", "rmsprop", "sgd"]),
     Parameter("learning_rate", Range(0.001, 0.015, log=True), Annotated[float, Field(gt=0)]),
@@ -93,7 +93,7 @@ _ATTENTION = (
 
 _START: Params = {
     "features": "rich",
-    "lookback": 20,
+    "lookback": 10,
     "batch_size": 512,
     "optimiser": "adam",
     "learning_rate": 0.005,
@@ -104,7 +104,7 @@ _START: Params = {
     "loss": "squared",
     "day_layers": 1,
     "activation": "relu",
-    "width": 32,
+    "width": 48,
     "batch_norm": True,
     "head_layers": 1,
     "head_units": 64,
@@ -157,6 +157,8 @@ def _space(family: str, *own: Parameter, second_start: Params) -> Space:
         ),
         budget=Budget("samples", top_rung=500_000, cpu_seconds=60.0),
         uses_gpu=True,
+        # The order of returns is a fainter signal than their size, and takes more samples to learn.
+        task_budgets={"rank": Budget("samples", top_rung=3_000_000, cpu_seconds=120.0)},
         conflict=partial(_too_large, family),
     )
 

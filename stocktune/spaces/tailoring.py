@@ -62,7 +62,8 @@ def tailor(space: Space, task: Task, spec: Spec) -> Space:
         start = {each.name: _nearest(wanted.get(each.name), each.searched) for each in parameters}
         if start not in starts:
             starts.append(start)
-    return replace(space, tasks=(task,), parameters=parameters, starts=tuple(starts))
+    budget = space.task_budgets.get(task, space.budget)
+    return replace(space, tasks=(task,), parameters=parameters, starts=tuple(starts), budget=budget)
 
 
 def draw(space: Space, value_of: Callable[[Parameter], Value]) -> Params:
