@@ -27,8 +27,9 @@ class _Terminal(Observer):
         ended = sum(count for status, count in progress.by_status.items() if status != "running")
         states = ", ".join(f"{count} {status}" for status, count in progress.by_status.items()) or "starting"
         left = "" if progress.seconds_left is None else f", about {_clock(progress.seconds_left)} left"
+        slots = f" on {progress.slots} slots" if progress.slots else ", waiting for nodes"
         lines = [
-            f"{ended}/{progress.trials} trials ({states}) on {progress.slots} slots, {_clock(progress.seconds)}{left}",
+            f"{ended}/{progress.trials} trials ({states}){slots}, {_clock(progress.seconds)}{left}",
             *(
                 f"best {task}: {best.metric} {best.objective:.4f} (trial {best.trial}, {best.family})"
                 for task, best in progress.best.items()

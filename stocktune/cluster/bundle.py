@@ -3,12 +3,14 @@
 Given a folder, Ray would silently leave out whatever a .gitignore names, as data usually is.
 """
 
+from importlib.util import find_spec
 from pathlib import Path
 from zipfile import ZIP_DEFLATED, ZipFile
 
 import tomli_w
 
 from stocktune.errors import InputError
+from stocktune.market.reading.sources import list_sources, pattern_matches
 from stocktune.spec import Spec, is_uri
 
 SPEC_FILE = "search.toml"
@@ -28,10 +30,9 @@ def write_bundle(spec: Spec, archive: Path) -> list[str]:
         if location is None or is_uri(location):
             continue
         path = Path(location)
-        if path.exists():
-            # The name is kept, since a file's name may be its stock's code.
-            table["data"][name] = inside = f"data/{name}/{path.resolve().name}"
-            files |= _listing(path, inside)
+        if path.exists() or pattern_matches(path)[1]:
+            table["data"][name], listing = _data_listing(path, f"data/{name}")
+            files |= listing
             notes.append(f"{name}: {location} is uploaded with the job.")
         else:
             notes.append(f"{name}: {location} is not on this machine, so it is read on the head node.")
@@ -42,6 +43,7 @@ def write_bundle(spec: Spec, archive: Path) -> list[str]:
             files[plugins[-1]] = Path(plugin)
         else:
             plugins.append(plugin)
+            files |= _module_listing(plugin)
     if plugins:
         table["search"]["plugins"] = plugins
     try:
@@ -53,17 +55,46 @@ def write_bundle(spec: Spec, archive: Path) -> list[str]:
     return notes
 
 
-def _listing(path: Path, inside: str) -> dict[str, Path]:
-    if not path.is_dir():
-        return {inside: path}
-    found = {
-        f"{inside}/{file.relative_to(path).as_posix()}": file
-        for file in sorted(path.rglob("*"))
-        if file.is_file() and not any(part.startswith(".") for part in file.relative_to(path).parts)
+def _data_listing(path: Path, folder: str) -> tuple[str, dict[str, Path]]:
+    """What stands for `path` in the job, and the files that a search would find there, by their new names."""
+    if path.exists():
+        # The name is kept, since a file's name may be its stock's code.
+        inside = f"{folder}/{path.name if path.is_file() else path.resolve().name}"
+    else:
+        inside = f"{folder}/{path.relative_to(pattern_matches(path)[0]).as_posix()}"
+    root = inside if path.is_dir() else folder
+    return inside, {
+        f"{root}/{source.relative}": Path(source.name)
+        for source in list_sources(str(path))
+        if source.alone or not _is_hidden(source.relative.parts)
     }
-    if not found:
-        raise InputError(f"{path}: this folder holds no files. Give the folder that holds the data.")
-    return found
+
+
+def _module_listing(plugin: str) -> dict[str, Path]:
+    """A module or package that is not installed, for the job's working folder, from which it is imported."""
+    name = plugin.partition(".")[0]
+    found = (
+        find_spec(name)
+        if name.isidentifier() and name != "stocktune" and not plugin.endswith(".py")
+        else None
+    )
+    if found is None:
+        return {}
+    files = {
+        f"{name}/{file.relative_to(folder).as_posix()}": file
+        for folder in found.submodule_search_locations or ()
+        if "site-packages" not in folder
+        for file in sorted(Path(folder).rglob("*"))
+        if file.is_file() and not _is_hidden(file.relative_to(folder).parts)
+    }
+    is_one_file = found.submodule_search_locations is None and found.has_location
+    if is_one_file and found.origin and "site-packages" not in found.origin:
+        return {Path(found.origin).name: Path(found.origin)}
+    return files
+
+
+def _is_hidden(parts: tuple[str, ...]) -> bool:
+    return any(part.startswith(".") or part == "__pycache__" for part in parts)
 
 
 def _write(archive: Path, spec_text: str, files: dict[str, Path]) -> None:

@@ -1,5 +1,6 @@
 """The one way in to Ray: a private instance on this machine, or a cluster that is already running."""
 
+import errno
 import logging
 import os
 import signal
@@ -14,9 +15,13 @@ import ray
 from stocktune.cluster.embedded import embedded_options
 from stocktune.cluster.environment import set_environment
 from stocktune.cluster.joining import joining_options
+from stocktune.cluster.scratch import disk_full, session_folder
 from stocktune.cluster.slots import check_local
 from stocktune.errors import InputError
 from stocktune.spec import ResourceSpec
+
+# Ray notices a dead node after 15 s to a minute. Waiting for that tells its trials from those that crashed.
+_AWAIT_CAUSE_OF_DEATH = {"RAY_timeout_ms_task_wait_for_death_info": "90000"}
 
 _log = logging.getLogger(__name__)
 
@@ -40,6 +45,7 @@ def connected(resources: ResourceSpec, shared_bytes: int) -> Iterator[None]:
         session.enter_context(patch("ray._private.worker.print_to_stdstream", _log_quietly))
         set_environment(session, {"PYTHONBREAKPOINT": os.environ.get("PYTHONBREAKPOINT")})  # Ray sets it
         with ExitStack() as startup:
+            set_environment(startup, _AWAIT_CAUSE_OF_DEATH)
             if resources.address is None:
                 options = embedded_options(resources, shared_bytes, session, startup)
             else:
@@ -49,7 +55,13 @@ def connected(resources: ResourceSpec, shared_bytes: int) -> Iterator[None]:
                 _keep_sigterm_handler(session, startup)
             # The hook that is skipped would upload the working folder when run under `uv run`.
             ray.init(**options, log_to_driver=False, logging_level=logging.ERROR, _skip_env_hook=True)
-        yield
+        folder = session_folder()
+        try:
+            yield
+        except OSError as error:
+            if error.errno == errno.ENOSPC and str(error.filename).startswith(str(folder)):
+                raise disk_full(folder) from None
+            raise
 
 
 def _log_quietly(news: dict[str, Any], ignore_prefix: bool) -> None:

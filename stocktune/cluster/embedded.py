@@ -22,6 +22,7 @@ from ray._private.node import Node
 from ray._raylet import AuthenticationTokenLoader  # type: ignore[attr-defined]
 
 from stocktune.cluster.environment import set_environment
+from stocktune.cluster.scratch import require_room
 from stocktune.cluster.slots import local_cpus
 from stocktune.errors import InputError
 from stocktune.spec import ResourceSpec
@@ -59,10 +60,7 @@ def embedded_options(
             f"The prepared data takes {shared_bytes / 1e9:.1f} GB, too much for this machine's "
             f"{get_system_memory() / 1e9:.1f} GB of memory. Use fewer days (--start) or a larger machine."
         )
-    parent = tempfile.gettempdir()
-    folder = Path(
-        tempfile.mkdtemp(prefix="ray-", dir=parent if len(parent) <= _LONGEST_TEMP_FOLDER else "/tmp")
-    )
+    folder = Path(tempfile.mkdtemp(prefix="ray-", dir=_temporary_parent()))
     session.callback(shutil.rmtree, folder, ignore_errors=True)
 
     # A token for this search alone keeps out the machine's other users. Ray caches the last one it read.
@@ -107,6 +105,16 @@ def embedded_options(
         "_temp_dir": str(folder),
         "_system_config": dict(_SYSTEM_CONFIG),
     }
+
+
+def _temporary_parent() -> str:
+    try:
+        usual = tempfile.gettempdir()
+    except FileNotFoundError:  # Python could write to none of its candidates
+        usual = "/tmp"
+    parent = usual if len(usual) <= _LONGEST_TEMP_FOLDER else "/tmp"
+    require_room(Path(parent))
+    return parent
 
 
 def _manage_processes(folder: Path, session: ExitStack, startup: ExitStack) -> None:

@@ -38,7 +38,7 @@ class Costs:
     samples_per_cpu_second: float | None
     extrapolated: bool
     cpus: int
-    device: str
+    device: str | None
 
 
 @dataclass(frozen=True)

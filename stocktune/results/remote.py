@@ -60,13 +60,14 @@ class Uploader:
     """Keeps the run at `uri` up to date with the one in `folder`, which must already hold its store.
 
     Uploads on entry, then every `interval` seconds in which it changed, and on exit. If that last upload
-    fails, the SearchError names `folder`, which the caller must then keep.
+    fails, the error names `folder`, which must then be kept.
     """
 
     def __init__(self, folder: Path, uri: str, interval: float = 15.0) -> None:
         self._source, self._uri, self._interval = folder.absolute() / FILE_NAME, uri, interval
         self._storage, self._target = _run_file(uri)
         self._uploaded: object = None
+        self.is_current = False  # once the last upload has succeeded
         self._stop = threading.Event()
         self._thread = threading.Thread(target=self._follow, name="uploader", daemon=True)
 
@@ -82,8 +83,10 @@ class Uploader:
         if problem := self._upload():
             raise SearchError(
                 f"{redacted(self._uri)}: the last upload failed: {problem}. "
-                f"The whole run is in {self._source.parent}: copy its {FILE_NAME} there."
+                f"The whole run is in {self._source.parent}: "
+                f'"stocktune resume {redacted(self._uri)}" on this machine uploads it.'
             )
+        self.is_current = True
 
     def _follow(self) -> None:
         while not self._stop.wait(self._interval):
@@ -99,7 +102,10 @@ class Uploader:
         """Returns what went wrong, if anything."""
         version = self._version()
         try:
-            with tempfile.TemporaryDirectory() as scratch, ThreadPoolExecutor(1) as uninterrupted:
+            with (
+                tempfile.TemporaryDirectory(dir=self._source.parent) as scratch,
+                ThreadPoolExecutor(1) as uninterrupted,
+            ):
                 snapshot = Path(scratch, FILE_NAME)
                 _back_up(self._source, snapshot)
                 # Ctrl-C in this thread would close the stream, and so publish what it held by then.

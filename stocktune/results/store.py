@@ -17,7 +17,7 @@ from stocktune.results.ranking import ranked_trials
 from stocktune.results.records import Ending, Metric, Report, Step
 from stocktune.results.schema import APPLICATION_ID, ENSEMBLE, FILE_NAME, FORMAT, TABLES, to_blob
 
-_LOCK_NAME = "run.lock"
+LOCK_NAME = "run.lock"
 _UNFINISHED_NAME = "new.sqlite"
 _MODELS_KEPT_PER_CELL = 3
 
@@ -27,7 +27,7 @@ def require_unused(folder: Path) -> None:
     try:
         taken = folder.exists() and (
             not folder.is_dir()
-            or any(path.name not in (_LOCK_NAME, _UNFINISHED_NAME) for path in folder.iterdir())
+            or any(path.name not in (LOCK_NAME, _UNFINISHED_NAME) for path in folder.iterdir())
         )
     except OSError as error:
         raise InputError(f"{folder}: cannot use it for a run: {error.strerror}.") from None
@@ -43,14 +43,14 @@ def require_unused(folder: Path) -> None:
 
 
 @contextmanager
-def locked(folder: Path) -> Iterator[None]:
+def locked(folder: Path, shown_as: str | None = None) -> Iterator[None]:
     """Only one driver may write a run. The lock dies with its process."""
-    lock = FileLock(folder / _LOCK_NAME, timeout=0)
+    lock = FileLock(folder / LOCK_NAME, timeout=0)
     try:
         lock.acquire()
     except Timeout:
         raise InputError(
-            f"{folder}: another search is writing this run. Let it end, or stop it first."
+            f"{shown_as or folder}: another search is writing this run. Let it end, or stop it first."
         ) from None
     except OSError as error:
         raise InputError(f"{folder}: cannot write a run there: {error.strerror}.") from None
@@ -61,7 +61,9 @@ def locked(folder: Path) -> Iterator[None]:
 
 
 @contextmanager
-def writing(folder: Path, new_meta: Mapping[str, Any] | None = None) -> Iterator["Store"]:
+def writing(
+    folder: Path, new_meta: Mapping[str, Any] | None = None, shown_as: str | None = None
+) -> Iterator["Store"]:
     """The store of a locked folder; with `new_meta`, a new one."""
     try:
         if new_meta is not None:
@@ -75,7 +77,9 @@ def writing(folder: Path, new_meta: Mapping[str, Any] | None = None) -> Iterator
                     connection.execute("PRAGMA busy_timeout = 0")
                     connection.execute("PRAGMA journal_mode = DELETE")
     except sqlite3.OperationalError as error:
-        again = f'run "stocktune resume {folder}"' if (folder / FILE_NAME).exists() else "start again"
+        again = (
+            f'run "stocktune resume {shown_as or folder}"' if (folder / FILE_NAME).exists() else "start again"
+        )
         raise SearchError(
             f"{folder}: cannot write the run: {error}. Make room on its disk, then {again}."
         ) from None
@@ -87,8 +91,8 @@ def _create(folder: Path, meta: Mapping[str, Any]) -> None:
     unfinished.unlink(missing_ok=True)
     with closing(sqlite3.connect(unfinished)) as connection:
         connection.executescript(
-            f"PRAGMA journal_mode = OFF; PRAGMA application_id = {APPLICATION_ID}; PRAGMA user_version = {FORMAT};"
-            f"BEGIN; {TABLES} COMMIT;"
+            f"PRAGMA journal_mode = OFF; PRAGMA application_id = {APPLICATION_ID};"
+            f"PRAGMA user_version = {FORMAT}; BEGIN; {TABLES} COMMIT;"
         )
         Store(connection).set_meta(**meta)
     unfinished.rename(folder / FILE_NAME)
@@ -231,7 +235,8 @@ class Store:
         self._update(trial, status=ending.status, reason=ending.reason, ended_at=_now())
         # An interrupted try may have gone further than this one.
         self.connection.execute(
-            "DELETE FROM steps WHERE trial = :trial AND step > (SELECT steps FROM trials WHERE trial = :trial)",
+            "DELETE FROM steps WHERE trial = :trial "
+            "AND step > (SELECT steps FROM trials WHERE trial = :trial)",
             {"trial": trial},
         )
         if ending.validation:
@@ -243,7 +248,8 @@ class Store:
             )
             task, family = self.rows("SELECT task, family FROM trials WHERE trial = ?", trial)[0]
             self.connection.executemany(
-                "DELETE FROM models WHERE trial IN (SELECT trial FROM trials WHERE trial = ? AND test_days IS NULL)",
+                "DELETE FROM models "
+                "WHERE trial IN (SELECT trial FROM trials WHERE trial = ? AND test_days IS NULL)",
                 [(worse,) for worse in self.models_by_cell(task)[family][_MODELS_KEPT_PER_CELL:]],
             )
 

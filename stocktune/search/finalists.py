@@ -23,8 +23,9 @@ from stocktune.trainables.outputs import blend, comparable
 
 class Finalists(Phase):
     def __init__(self, plan: Plan, prepared: Prepared, store: Store, observer: Observer) -> None:
-        super().__init__(store)
-        self._plan, self._prepared, self._observer = plan, prepared, observer
+        super().__init__(store, observer)
+        self._plan, self._prepared = plan, prepared
+        self.unscored: list[str] = []  # for want of a worker, so worth another try
         self._cost_bp = plan.spec.trading.cost_bp
         self._members: dict[Task, list[int]] = {}
         self._outputs: dict[int, dict[str, np.ndarray]] = {}  # of ensembles' members, by period
@@ -33,7 +34,7 @@ class Finalists(Phase):
         if not everyone:
             (reason,) = store.rows("SELECT reason FROM trials ORDER BY trial")[0]
             raise SearchError(f"No trial gave a model. The first ended with: {reason}")
-        observer.note(f"Scoring {len(everyone)} finalists on the test period.")
+        observer.note(f"Scoring the finalists on the test period ({len(everyone)}).")
         for task, trials in finalists.items():
             self._enter(task, trials)
         store.record_opening(everyone)
@@ -41,13 +42,17 @@ class Finalists(Phase):
     def receive(self, job: Job, outcome: Scored | Report) -> bool:
         if isinstance(outcome, Report):
             assert outcome.ending
-            self._observer.note(f"Trial {job.trial} has no test figures: {outcome.ending.reason}")
+            also = " Nor has its task's ensemble." * (job.trial in self._members[job.recipe.task])
+            self.observer.note(f"Trial {job.trial} has no test figures: {outcome.ending.reason}.{also}")
             return False
         self.store.record_finalist(job.trial, outcome.test)
         if outcome.outputs:
             self._outputs[job.trial] |= outcome.outputs
             self._record_ensemble_when_whole(job.recipe.task)
         return False
+
+    def give_up(self, job: Job, reason: str) -> None:
+        self.unscored.append(f"Trial {job.trial} could not be scored on the test period: it {reason}.")
 
     def _enter(self, task: Task, trials: list[int]) -> None:
         rung, metric = self._prepared.dataset.rung_validation[task], self._metric(task)

@@ -1,10 +1,8 @@
 """Starting a search or taking one up again: every check that can come before Ray, then Ray, then the run."""
 
-import shutil
-import tempfile
 import time
 from collections.abc import Iterator
-from contextlib import closing, contextmanager, nullcontext
+from contextlib import closing, contextmanager
 from dataclasses import replace
 from datetime import datetime
 from os import PathLike, fspath
@@ -22,8 +20,8 @@ from stocktune.errors import InputError
 from stocktune.locations import redacted
 from stocktune.results import remote
 from stocktune.results.reader import open_run, read_meta
-from stocktune.results.schema import FILE_NAME
-from stocktune.results.store import Store, locked, require_unused, writing
+from stocktune.results.store import require_unused
+from stocktune.results.working_copy import working_copy
 from stocktune.search.inputs import Inputs, load_inputs
 from stocktune.search.observer import Observer
 from stocktune.search.plan import Plan, make_plan
@@ -49,12 +47,7 @@ def run(spec: SpecSource | None = None, *, observer: Observer | None = None, **f
         "encoding": inputs.prepared.encoding.to_json(),
         "state": {"status": "running", "trials": plan.trials, "wall_seconds": 0.0},
     }
-    with (
-        _cluster(plan, inputs) as slot,
-        _local_folder(out) as folder,
-        locked(folder),
-        _stored(out, folder, meta) as store,
-    ):
+    with _cluster(plan, inputs) as slot, working_copy(out, is_new=True) as copy, copy.store(meta) as store:
         observer.note(f"Running {plan.trials} trials, each with {slot}, into {redacted(out)}.")
         Sitting(plan, inputs, store, observer, started).run(slot)
     return results.load(out)
@@ -71,11 +64,10 @@ def resume(
     data's new place, a time limit and resources."""
     started, observer = time.monotonic(), observer or Observer()
     frames, out = take_frames(flags), fspath(run)
-    open_run(out).close()
-    with _local_folder(out) as folder, locked(folder):
-        if is_uri(out):
-            remote.download(out, folder)
-        with closing(open_run(folder)) as connection:
+    if not is_uri(out):
+        open_run(out).close()  # before the lock makes a folder there
+    with working_copy(out, is_new=False) as copy:
+        with closing(open_run(copy.folder)) as connection:
             stored = {key: read_meta(connection, key) for key in ("spec", "data", "state")}
             (begun,) = connection.execute("SELECT count(study) FROM trials").fetchone()
         plan = make_plan(resumed_spec(stored["spec"], spec, flags))
@@ -87,7 +79,7 @@ def resume(
 
         check_local(plan.spec.resources)
         inputs = load_inputs(plan, frames, observer, expected=stored["data"])
-        with _cluster(plan, inputs) as slot, _stored(out, folder) as store:
+        with _cluster(plan, inputs) as slot, copy.store() as store:
             store.set_meta(spec=_storable(plan.spec))
             observer.note(f"Resuming after {begun} of {plan.trials} trials, with {slot} each.")
             Sitting(plan, inputs, store, observer, started).run(slot)
@@ -157,20 +149,3 @@ def _cluster(plan: Plan, inputs: Inputs) -> Iterator[Slot]:
         if resources.address:
             check_nodes(inspect_nodes())
         yield choose_slot(resources, plan.trials, inputs.slot_bytes)
-
-
-@contextmanager
-def _stored(out: str, folder: Path, new_meta: dict[str, Any] | None = None) -> Iterator[Store]:
-    with writing(folder, new_meta) as store, remote.Uploader(folder, out) if is_uri(out) else nullcontext():
-        yield store
-
-
-@contextmanager
-def _local_folder(out: str) -> Iterator[Path]:
-    """Where the store is written. For a URI it is a scratch folder, kept if anything went wrong."""
-    if not is_uri(out):
-        yield Path(out).parent if Path(out).name == FILE_NAME else Path(out)
-        return
-    folder = Path(tempfile.mkdtemp(prefix="stocktune-run-"))
-    yield folder
-    shutil.rmtree(folder)

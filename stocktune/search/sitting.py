@@ -11,6 +11,7 @@ from sqlite3 import OperationalError
 import ray
 
 from stocktune.cluster.slots import Slot
+from stocktune.errors import SearchError
 from stocktune.market.figures import Evaluation
 from stocktune.results.luck import judge
 from stocktune.results.ranking import ranked_trials
@@ -36,7 +37,8 @@ class Sitting:
         self._started = started
         self._deadline = started + (plan.spec.search.time or math.inf) * _TRIALS_SHARE_OF_TIME
         self._earlier_seconds = read_meta(store.connection, "state")["wall_seconds"]
-        self._baselines_stored = False
+        self._baselines_stored = self._is_waiting = False
+        self._by_status: dict[str, int] = {}
 
     def run(self, slot: Slot) -> None:
         try:
@@ -64,7 +66,9 @@ class Sitting:
 
     def _phases(self) -> Iterator[Phase]:
         yield Trials(self._plan, self._inputs.ladders, self._store, self._observer, self._deadline)
-        yield Finalists(self._plan, self._inputs.prepared, self._store, self._observer)
+        yield (finalists := Finalists(self._plan, self._inputs.prepared, self._store, self._observer))
+        if finalists.unscored:
+            raise SearchError(" ".join([*finalists.unscored, 'Try again with "stocktune resume".']))
 
     def _fit_baselines(self) -> tuple[Baselines, dict[tuple[str, str], Evaluation]]:
         dataset = self._inputs.prepared.dataset
@@ -81,12 +85,20 @@ class Sitting:
         self._store.set_meta(state={"status": status, "trials": self._plan.trials, "wall_seconds": seconds})
 
     def _tick(self, slots: int) -> None:
+        if not slots and not self._is_waiting:
+            self._observer.note(
+                "Waiting for nodes: none has room for a trial. The search goes on when one does."
+            )
+        self._is_waiting = not slots
         if self._baselines.done():
             self._store_baselines()
         counts = self._store.rows(
             "SELECT status, count(*) FROM trials WHERE study IS NOT NULL GROUP BY status"
         )
         by_status = dict(map(tuple, counts))
+        if by_status != self._by_status:
+            self._by_status = by_status
+            self._set_state("running")  # so that a kill does not erase the time spent
         best = {task: leader for task in self._plan.tasks if (leader := self._best(task))}
         left = self._plan.trials - sum(by_status.values()) + by_status.get("running", 0) / 2
         seconds = time.monotonic() - self._started

@@ -35,8 +35,8 @@ class Trials(Phase):
         self, plan: Plan, ladders: dict[str, Ladder], store: Store, observer: Observer, deadline: float
     ) -> None:
         """`deadline` is on the monotonic clock."""
-        super().__init__(store)
-        self._plan, self._ladders, self._observer, self._deadline = plan, ladders, observer, deadline
+        super().__init__(store, observer)
+        self._plan, self._ladders, self._deadline = plan, ladders, deadline
         for name, study in plan.studies.items():
             ladder, unit = ladders[name], study.first_space.budget.unit
             store.set_study(name, study.task, study.metric, unit, ladder.schedule.checks, ladder.rungs)
@@ -74,10 +74,6 @@ class Trials(Phase):
             self._proposers[entry.study].tell(job.trial, entry.status, *reached)
             self._watch_for_failures(job, report.ending)
         return report.ending is None
-
-    def lose(self, job: Job, cause: str) -> None:
-        self._observer.note(f"Trial {job.trial} lost its worker: {cause}")
-        super().lose(job, cause)
 
     def _recall(self) -> None:
         for row in self.store.rows(
@@ -151,7 +147,7 @@ class Trials(Phase):
 
     def _watch_for_failures(self, job: Job, ending: Ending) -> None:
         if ending.status in ("failed", "diverged"):
-            self._observer.note(f"Trial {job.trial} ({job.recipe.family}) {ending.status}: {ending.reason}")
+            self.observer.note(f"Trial {job.trial} ({job.recipe.family}) {ending.status}: {ending.reason}")
         if len(self._ended_now) < _FAILURES_TO_GIVE_UP:
             self._ended_now.append(ending)
             if sum(each.status == "failed" for each in self._ended_now) == _FAILURES_TO_GIVE_UP:

@@ -8,25 +8,29 @@ import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 from unittest.mock import patch
 
 from ray import tune
-from ray.exceptions import NodeDiedError, OutOfMemoryError
+from ray.tune import TuneError
 from ray.tune.schedulers import FIFOScheduler
 
+from stocktune.cluster.scratch import require_room, session_folder
 from stocktune.cluster.slots import Slot, pending_allowance, slot_count
-from stocktune.search.phase import Phase
+from stocktune.errors import SearchError
+from stocktune.search.controller import Controller
+from stocktune.search.phase import Loss, Phase
 from stocktune.spaces.dimensions import Space
 from stocktune.spec import Spec
+from stocktune.trainables.jobs import Job
 from stocktune.trainables.learner import Hardware
-from stocktune.trainables.worker import Order, Worker
+from stocktune.trainables.worker import Deadline, Order, Worker
 
-_JOBS_PER_WORKER = 100  # then it is replaced, which bounds whatever the frameworks leak
+_SECONDS_TO_FIND_ROOM = 60  # after which slots that others hold are as good as none
 _TUNE_SETTINGS = {
     "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
     "TUNE_DISABLE_SIGINT_HANDLER": "1",  # the store is always up to date, so Ctrl-C can act at once
-    "TUNE_GLOBAL_CHECKPOINT_S": "1e9",  # we never restore from Tune's own snapshots
     "TUNE_MAX_PENDING_TRIALS_PG": "100000",  # the dispatcher sets the pace
     "TUNE_PRINT_ALL_TRIAL_ERRORS": "0",
     "RAY_AIR_NEW_OUTPUT": "0",
@@ -52,9 +56,16 @@ class Dispatcher:
         self._phases, self._means, self._tick = phases, means, tick
         self._phase: Phase | None = next(phases)
         self._out: dict[str, Order] = {}
-        self._handed_out = self._generation = 0
+        self._begun: set[str] = set()
+        self._handed_out = 0
         self._counted_at = -float("inf")
+        self._busy_at = time.monotonic()
         self._room: dict[bool, int] = {}  # for all jobs, and for those with a GPU
+        self._freed: Hardware | None = None  # of the worker whose job has just ended
+
+    @property
+    def is_done(self) -> bool:
+        return self._phase is None
 
     def next_order(self, key: str) -> dict[str, Any] | str | None:
         self._count_slots()
@@ -62,34 +73,51 @@ class Dispatcher:
             self._phase = next(self._phases, None)
         if self._phase is None:
             return tune.search.Searcher.FINISHED
-        job = self._phase.next_job(self._has_room) if len(self._out) < self._room[False] else None
+        job = self._next_job(self._phase) if len(self._out) < self._room[False] else None
         if job is None:
             return None
 
-        self._handed_out += 1
-        if self._handed_out > _JOBS_PER_WORKER * self._room[False]:
-            self._handed_out, self._generation = 1, self._generation + 1
         means = self._means
         hardware = Hardware(means.slot.cpus, self._needs_gpu(job.family.space))
-        seconds_left = means.deadline - time.monotonic()
         self._out[key] = Order(
-            job, hardware, means.dataset, means.test, seconds_left, means.spec.training.step_timeout
+            job,
+            hardware,
+            means.dataset,
+            means.test,
+            Deadline(means.deadline),
+            means.spec.training.step_timeout,
         )
-        # Tune reuses a worker only for the same request, so a megabyte more brings a fresh one.
-        memory = means.slot.memory - self._generation % 2 * 2**20
-        request = {"CPU": hardware.threads, "GPU": means.slot.gpus * hardware.gpu, "memory": memory}
-        return {"order": self._out[key], "request": request}
+        self._handed_out += 1
+        request = {
+            "CPU": hardware.threads,
+            "GPU": means.slot.gpus * hardware.gpu,
+            "memory": means.slot.memory,
+        }
+        return {"order": self._out[key], "request": request, "place": self._handed_out}
+
+    def begin(self, key: str) -> None:
+        self._begun.add(key)
 
     def receive(self, key: str, outcome: Any) -> bool:
         assert self._phase
+        self._busy_at = time.monotonic()
         goes_on = self._phase.receive(self._out[key].job, outcome)
         if not goes_on:
-            del self._out[key]
+            self._freed = self._out.pop(key).hardware
         return goes_on
 
-    def lose(self, key: str, error: BaseException | None) -> None:
-        if self._phase and key in self._out:
-            self._phase.lose(self._out.pop(key).job, _cause(error))
+    def lose(self, key: str, loss: Loss) -> None:
+        assert self._phase
+        self._phase.lose(self._out.pop(key).job, loss)
+
+    def _next_job(self, phase: Phase) -> Job | None:
+        """While other workers serve the other kind, one that the free worker can do without a restart."""
+        freed, self._freed = self._freed, None
+        if freed and any(order.hardware != freed for order in self._out.values()):
+            job = phase.next_job(lambda space: self._needs_gpu(space) == freed.gpu and self._has_room(space))
+            if job:
+                return job
+        return phase.next_job(self._has_room)
 
     def _needs_gpu(self, space: Space) -> bool:
         return space.uses_gpu and self._means.slot.gpus > 0
@@ -110,30 +138,18 @@ class Dispatcher:
         counts = {slot: slot_count(slot, resources) for slot in set(slots.values())}
         for gpu, slot in slots.items():
             self._room[gpu] = max(1, counts[slot] + pending_allowance(slot, resources, trials))
-        self._tick(counts[slots[False]])
-
-
-def _cause(error: BaseException | None) -> str:
-    if isinstance(error, OutOfMemoryError):
-        return "it was killed for memory"
-    if (
-        isinstance(error, NodeDiedError)
-        or "node has died" in str(error)
-        or "node was terminated" in str(error)
-    ):
-        return "its node died"
-    if hasattr(error, "cause"):
-        return f"{type(error.cause).__name__}: {error.cause}"
-    return "the process crashed, was killed, or hung for longer than training.step_timeout"
+        require_room(session_folder())
+        if self._begun & self._out.keys():
+            self._busy_at = self._counted_at
+        fits = not self._out or any(counts[slots[order.hardware.gpu]] for order in self._out.values())
+        has_room = fits and self._counted_at - self._busy_at < _SECONDS_TO_FIND_ROOM
+        self._tick(counts[slots[False]] if has_room else 0)
 
 
 class _Link:
     def __init__(self, dispatcher: Dispatcher) -> None:
         super().__init__()
         self.dispatcher = dispatcher
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {}  # Tune pickles its parts for snapshots that are never read
 
 
 class _Searcher(_Link, tune.search.Searcher):
@@ -143,9 +159,6 @@ class _Searcher(_Link, tune.search.Searcher):
     def on_trial_complete(self, trial_id: str, result: Any = None, error: bool = False) -> None:
         """The scheduler has told the dispatcher already."""
 
-    def save(self, checkpoint_path: str) -> None:
-        """The run's store holds all state."""
-
 
 class _Scheduler(_Link, FIFOScheduler):
     def on_trial_result(self, tune_controller: Any, trial: Any, result: dict[str, Any]) -> str:
@@ -153,26 +166,37 @@ class _Scheduler(_Link, FIFOScheduler):
             self.CONTINUE if self.dispatcher.receive(trial.trial_id, result["outcome"].pop()) else self.STOP
         )
 
-    def on_trial_error(self, tune_controller: Any, trial: Any) -> None:
-        self.dispatcher.lose(trial.trial_id, trial.get_pickled_error())
+    def choose_trial_to_run(self, tune_controller: Controller) -> Any:
+        """Who gets a free worker. Not a trial whose own is starting: Tune would end that one unused."""
+        return next(iter(tune_controller.unplaced()), None)
 
 
 def run_phases(phases: Iterator[Phase], means: Means, tick: Callable[[int], None]) -> None:
-    """`tick(slots)` is called about once a second."""
+    """`tick(slots)` is called about once a second, with 0 while no node has room."""
     dispatcher = Dispatcher(phases, means, tick)
-    with tempfile.TemporaryDirectory(prefix="stocktune-") as folder, _quiet_tune():
-        tune.run(
-            tune.with_resources(Worker, lambda config: tune.PlacementGroupFactory([config["request"]])),
-            name="search",
-            search_alg=_Searcher(dispatcher),
-            scheduler=_Scheduler(dispatcher),
-            num_samples=-1,
-            reuse_actors=True,
-            storage_path=folder,
-            trial_dirname_creator=lambda trial: trial.trial_id,
-            raise_on_failed_trial=False,
-            verbose=0,
-        )
+    with (
+        tempfile.TemporaryDirectory(prefix="stocktune-", dir=session_folder()) as folder,
+        _quiet_tune(),
+        patch("ray.tune.tune.TuneController", partial(Controller, dispatcher)),
+        patch("ray.tune.tune.ExperimentAnalysis"),  # it reads snapshots, and none is written
+    ):
+        try:
+            tune.run(
+                tune.with_resources(Worker, lambda config: tune.PlacementGroupFactory([config["request"]])),
+                name="search",
+                search_alg=_Searcher(dispatcher),
+                scheduler=_Scheduler(dispatcher),
+                num_samples=-1,
+                reuse_actors=True,
+                storage_path=folder,
+                trial_dirname_creator=lambda trial: trial.trial_id,
+                raise_on_failed_trial=False,
+                verbose=0,
+            )
+        except TuneError as wrapper:  # of whatever the dispatcher raised
+            raise wrapper.__context__ or wrapper from None
+    if not dispatcher.is_done:
+        raise SearchError('Ray Tune was told to stop early. Continue with "stocktune resume".')
 
 
 @contextmanager

@@ -1,18 +1,38 @@
 """The one Ray Trainable: a long-lived worker that runs job after job."""
 
 import faulthandler
+import os
 import time
 from dataclasses import dataclass, replace
 from typing import Any
 
 import ray
 from ray import tune
+from threadpoolctl import threadpool_limits
 
 from stocktune.market.dataset import Dataset
 from stocktune.results.records import Ending, Report
 from stocktune.trainables.jobs import Job, Scored, Scoring, Training
 from stocktune.trainables.learner import Hardware
 from stocktune.trainables.trial import Trial
+
+
+@dataclass(frozen=True)
+class Deadline:
+    """A moment on the monotonic clock. It travels as the time left, since nodes' clocks differ."""
+
+    at: float
+
+    @classmethod
+    def after(cls, seconds: float) -> "Deadline":
+        return cls(time.monotonic() + seconds)
+
+    @property
+    def seconds_left(self) -> float:
+        return self.at - time.monotonic()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Deadline.after, (self.seconds_left,)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -23,7 +43,7 @@ class Order:
     hardware: Hardware
     dataset: Any  # an object reference: the data crosses the network once per node
     test: Any  # a reference to the test period, for scoring jobs alone
-    seconds_left: float
+    deadline: Deadline
     step_timeout: float
 
 
@@ -47,12 +67,14 @@ class Watchdog:
 
 class Worker(tune.Trainable):
     def setup(self, config: dict[str, Any]) -> None:
+        _confine(config["order"].hardware)
         # Kept for the worker's life, so that learners' caches find the same objects in every trial.
         self._dataset: Dataset = ray.get(config["order"].dataset)
         self.reset_config(config)
 
     def reset_config(self, config: dict[str, Any]) -> bool:
         order: Order = config["order"]
+        self.config: dict[str, Any] = {}  # or Tune would send the order back with every step
         self._order, self._watchdog = order, Watchdog(order.step_timeout)
         if isinstance(job := order.job, Training):
             self._trial = Trial(
@@ -61,7 +83,7 @@ class Worker(tune.Trainable):
                 self._dataset,
                 job.schedule,
                 order.hardware,
-                order.seconds_left,
+                order.deadline.seconds_left,
                 self._watchdog.alive,
             )
         else:
@@ -73,7 +95,7 @@ class Worker(tune.Trainable):
             if isinstance(job := self._order.job, Scoring):
                 return {"outcome": [self._score(job)]}
             # In a list that the driver empties, because Tune keeps every trial's last result.
-            return {"outcome": [replace(self._trial.step(), node=ray.util.get_node_ip_address())]}
+            return {"outcome": [_placed(self._trial.step())]}
         finally:
             self._watchdog.rest()
 
@@ -84,3 +106,20 @@ class Worker(tune.Trainable):
             return job.run(self._dataset, test, self._order.hardware)
         except Exception as error:
             return Report(ending=Ending.failure(error))
+
+
+def _confine(hardware: Hardware) -> None:
+    """Holds the process to its slot. Ray hides no GPU, and yields to thread counts in the environment."""
+    if not hardware.gpu:
+        os.environ["CUDA_VISIBLE_DEVICES"] = ""
+    for library in ("OMP", "OPENBLAS", "MKL"):  # for those yet to be loaded
+        os.environ[f"{library}_NUM_THREADS"] = str(hardware.threads)
+    threadpool_limits(hardware.threads)
+
+
+def _placed(report: Report) -> Report:
+    """A learner that cannot reach its GPU fails before its first batch, and so has used no device."""
+    costs = report.costs
+    if costs and not costs.epochs:
+        costs = replace(costs, device=None)
+    return replace(report, costs=costs, node=ray.util.get_node_ip_address())

@@ -14,6 +14,7 @@ from stocktune.results.studies import rebuild_studies
 from stocktune.search import Observer
 from stocktune.search.ensemble import choose_members
 from stocktune.search.inputs import load_inputs
+from stocktune.search.phase import Loss
 from stocktune.search.plan import make_plan
 from stocktune.search.trials import Trials
 from stocktune.spec import load_spec
@@ -95,8 +96,8 @@ def test_the_search_goes_on_past_faults_but_not_if_the_first_five_fail(sitting, 
 def test_a_trial_that_keeps_losing_its_worker_fails_after_three_tries(sitting):
     with sitting(trials=1) as (trials, store, _):
         while job := trials.next_job(lambda space: True):
-            trials.lose(job, "its node died")
-        assert history(store)[0][3:5] == ("failed", "lost its worker 3 times: its node died")
+            trials.lose(job, Loss("it crashed", blamed=True))
+        assert history(store)[0][3:5] == ("failed", "lost its worker 3 times: it crashed")
         assert trials.exhausted
 
 
