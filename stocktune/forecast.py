@@ -6,7 +6,7 @@ from contextlib import closing
 from dataclasses import dataclass, replace
 from datetime import date
 from os import PathLike
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -27,7 +27,7 @@ from stocktune.trainables.learner import Hardware, Recipe
 from stocktune.trainables.outputs import Forecaster, blend, comparable
 from stocktune.trainables.registry import load_families
 
-Input = str | PathLike[str] | pd.DataFrame
+Input: TypeAlias = str | PathLike[str] | pd.DataFrame
 
 
 @dataclass(frozen=True)

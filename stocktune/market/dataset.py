@@ -18,7 +18,7 @@ _FEWEST_STOCKS = 10
 
 @dataclass(frozen=True, eq=False)
 class Dataset:
-    """All that a trial is given. What happened in the test period is not in it."""
+    """All that a trial is given. The test period's labels are not in it."""
 
     panel: Panel
     examples: dict[Task, Examples]

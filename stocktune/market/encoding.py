@@ -84,5 +84,5 @@ def _panel(bars: Bars, features: dict[str, np.ndarray], groups: Groups) -> Panel
 def _digest(text: str, *arrays: np.ndarray) -> str:
     digest = xxhash.xxh3_128(text.encode())
     for array in arrays:
-        digest.update(np.ascontiguousarray(array).view(np.uint8))
+        digest.update(np.ascontiguousarray(array).view(np.uint8).data)
     return digest.hexdigest()
