@@ -8,6 +8,8 @@ Ray's object store, counts once. It is read from /proc about once a second, whic
 
 import argparse
 import contextlib
+import os
+import select
 import signal
 import subprocess
 import sys
@@ -40,20 +42,18 @@ def measure(
     process = subprocess.Popen(command, **popen)
     root = psutil.Process(process.pid)
     peak, cut = 0, None
-    while cut is None:
-        try:
-            process.wait(SAMPLE_SECONDS)
-            break
-        except subprocess.TimeoutExpired:
-            peak = max(peak, sum(_pss(member.pid) for member in _tree(root)))
+    ended = os.pidfd_open(process.pid)  # `wait` with a timeout polls, and would be up to 50 ms late
+    while cut is None and not select.select([ended], [], [], SAMPLE_SECONDS)[0]:
+        peak = max(peak, sum(_pss(member.pid) for member in _tree(root)))
         if timeout is not None and time.perf_counter() - started > timeout:
             cut = "time"
         elif most_bytes is not None and peak > most_bytes:
             cut = "memory"
     wall_seconds = time.perf_counter() - started
+    os.close(ended)
     if cut:
         _end(process, _tree(root))
-    return Footprint(process.returncode, wall_seconds, peak, cut)
+    return Footprint(process.wait(), wall_seconds, peak, cut)
 
 
 def _tree(root: psutil.Process) -> list[psutil.Process]:
@@ -79,7 +79,6 @@ def _end(process: subprocess.Popen, tree: list[psutil.Process]) -> None:
     for member in tree:
         with contextlib.suppress(psutil.NoSuchProcess):
             member.kill()
-    process.wait()
 
 
 def main() -> None:

@@ -1,10 +1,8 @@
 """One training step of the post's ranker, against its N x N x K form, on random data and one thread.
 
-Run as `python -m benchmarks.hypergraph [--toy]`. The dense form needs 0.7 GB at 2,000 stocks, so it is
-timed there only.
+The dense form needs 0.7 GB at 2,000 stocks, so it is timed there only.
 """
 
-import argparse
 import statistics
 import time
 from collections.abc import Callable
@@ -12,7 +10,9 @@ from collections.abc import Callable
 import numpy as np
 import torch
 
+from benchmarks.options import Options
 from benchmarks.peers.dense_hypergraph import DenseHypergraph, dense_loss
+from benchmarks.rows import Findings, cost
 from stocktune.market.panel import Examples, Panel
 from stocktune.spaces.dimensions import Params
 from stocktune.trainables.hypergraph.learner import HypergraphLearner
@@ -20,6 +20,7 @@ from stocktune.trainables.learner import Hardware, Recipe
 
 _WIDTH, _STEPS, _DAYS = 8, 8, 16
 _HYPEREDGES = (4, 7, 33)  # segments, sections and sectors: 44 in all, and a stock is in one of each
+_LINEAR = 0.8  # time per stock may grow by a quarter, as the day outgrows the CPU's caches
 POST: Params = {
     "features": "post",
     "label": "raw",
@@ -91,22 +92,19 @@ def cpu_milliseconds(step: Callable[[], object], repeats: int) -> float:
     return 1000 * statistics.median(times[2:])
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--toy", action="store_true", help="a size that runs in seconds")
-    sizes, repeats = ((50, 100), 2) if parser.parse_args().toy else ((2000, 5000, 10_000, 20_000), 11)
+def run(options: Options) -> Findings:
+    sizes, repeats = options.sized(([2000, 5000, 10_000, 20_000], 11), ([50, 100], 2))
     torch.set_num_threads(1)
-
-    print("| stocks | ms a step | microseconds a stock | N x N x K, ms | ratio |\n" + "| --- " * 5 + "|")
-    for stocks in sizes:
-        market = random_market(stocks)
-        ours = cpu_milliseconds(grouped_step(*market), repeats)
-        against = "|"
-        if stocks == sizes[0]:
-            dense = cpu_milliseconds(dense_step(*market), repeats)
-            against = f"{dense:.0f} | {dense / ours:.1f}x"
-        print(f"| {stocks:,} | {ours:.1f} | {1000 * ours / stocks:.1f} | {against} |")
-
-
-if __name__ == "__main__":
-    main()
+    ours = {stocks: cpu_milliseconds(grouped_step(*random_market(stocks)), repeats) for stocks in sizes}
+    fewest, most = sizes[0], sizes[-1]
+    dense = cpu_milliseconds(dense_step(*random_market(fewest)), repeats)
+    linear = ours[fewest] * most / fewest
+    rows = [
+        cost(f"one step, {fewest:,} stocks", "CPU ms", ours[fewest], "the N x N x K form", dense, 10),
+        cost(f"one step, {most:,} stocks", "CPU ms", ours[most], "linear growth", linear, _LINEAR),
+    ]
+    details = [
+        {"stocks": stocks, "ms a step": taken, "microseconds a stock": 1000 * taken / stocks}
+        for stocks, taken in ours.items()
+    ]
+    return Findings("Random data, one thread.", rows, details)

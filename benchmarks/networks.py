@@ -1,9 +1,8 @@
 """Samples per CPU second on one thread: the paper's networks here, against plain Keras on ready-made windows.
 
-python -m benchmarks.networks [--toy] [--networks 5,11,16]
+First-batch seconds include building and tracing the model.
 """
 
-import argparse
 import logging
 import os
 from collections.abc import Callable
@@ -15,6 +14,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from benchmarks.options import Options
+from benchmarks.rows import Findings, Row, speed
 from stocktune.market.panel import Examples, Panel
 from stocktune.spaces.dimensions import Params
 from stocktune.spaces.published import published
@@ -92,43 +93,39 @@ def _plain(family: str, params: Params, seconds: float, predicted: int) -> Speed
     return Speed(training, predicting, ends[0] - start)
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--toy", action="store_true", help="two networks and a few small batches")
-    parser.add_argument("--networks", help="comma-separated numbers; default: all 27")
-    options = parser.parse_args()
-    numbers = [5, 15] if options.toy else list(range(1, 28))
-    numbers = [int(number) for number in options.networks.split(",")] if options.networks else numbers
+def run(options: Options) -> Findings:
     os.environ.update(OMP_NUM_THREADS="1", CUDA_VISIBLE_DEVICES="")
-
-    print(
-        "| network | training | plain Keras | ratio | predicting, ratio | first batch, s | plain Keras, s |"
-    )
-    print("| --- " * 7 + "|")
-    ratios = {}
+    speeds: dict[int, tuple[Speed, Speed]] = {}
     # A process each, because TensorFlow's settings are global and the peer keeps the defaults.
     with (
         ProcessPoolExecutor(1, get_context("spawn")) as our_process,
         ProcessPoolExecutor(1, get_context("spawn")) as peer_process,
     ):
-        for number in numbers:
+        for number in options.networks or options.sized(list(range(1, 28)), [5]):
             family, params = published(number)
             size = (0.02, 64) if options.toy else (1.0, 8192) if number in HEADLINE else (0.3, 0)
             params |= {"batch_size": 64} if options.toy else {}
             ours = our_process.submit(_ours, family, params, *size).result()
-            plain = peer_process.submit(_plain, family, params, *size).result()
-            ratios[number] = ours.training / plain.training
-            predicting = f"{ours.predicting / plain.predicting:.1f}" if size[1] else ""
-            print(
-                f"| {number} | {ours.training:,.0f} | {plain.training:,.0f} | {ratios[number]:.1f} "
-                f"| {predicting} | {ours.first_batch_seconds:.1f} | {plain.first_batch_seconds:.1f} |",
-                flush=True,
-            )
-    if set(HEADLINE) <= set(ratios):
-        mean = geometric_mean(ratios[number] for number in HEADLINE)
-        print(f"\nGeometric mean over networks {HEADLINE}: {mean:.1f}x (target 5x)")
-    print(f"Lowest ratio: {min(ratios.values()):.1f}x (target 1x)")
+            speeds[number] = ours, peer_process.submit(_plain, family, params, *size).result()
 
+    def training(what: str, numbers: list[int], target: float) -> Row:
+        ours, plain = (geometric_mean(speeds[number][side].training for number in numbers) for side in (0, 1))
+        return speed(what, "samples a CPU second", ours, "plain Keras `fit`", plain, target)
 
-if __name__ == "__main__":
-    main()
+    details = [
+        {
+            "network": number,
+            "training": ours.training,
+            "plain Keras": plain.training,
+            "ratio": ours.training / plain.training,
+            "predicting, ratio": None if np.isnan(ours.predicting) else ours.predicting / plain.predicting,
+            "first batch, s": ours.first_batch_seconds,
+            "plain Keras, s": plain.first_batch_seconds,
+        }
+        for number, (ours, plain) in speeds.items()
+    ]
+    worst = min(speeds, key=lambda number: speeds[number][0].training / speeds[number][1].training)
+    rows = [training(f"training, the lowest ratio of {len(speeds)}: network {worst}", [worst], 1)]
+    if set(HEADLINE) <= set(speeds):
+        rows.insert(0, training(f"training, geometric mean of networks {HEADLINE}", list(HEADLINE), 5))
+    return Findings("Random data, one thread.", rows, details)

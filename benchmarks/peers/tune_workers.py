@@ -1,0 +1,62 @@
+"""What the scripts' Ray workers run. It is apart from the driver's code so that they import no more."""
+
+import os
+import time
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import ray
+from ray import tune
+
+from benchmarks.peers.pandas_market import Data, merit
+from benchmarks.peers.trials import Referee, Trial, module_of
+
+Study = dict[str, Any]  # an entry of the workload's "studies"
+
+_used_workers: set[int] = set()
+
+
+@dataclass(frozen=True)
+class Rungs:
+    checks: list[int]  # the work done at each validation
+    first: int  # the work at which ASHA first judges
+    period: str  # the rows that are validated on
+
+
+def _loaded(data: Data | Path) -> Data:
+    if isinstance(data, Path):
+        return {file.stem: np.asarray(np.load(file, mmap_mode="r")) for file in data.glob("*.npy")}
+    return data
+
+
+def train(
+    config: dict[str, Any], data: Data | Path, study: Study, rungs: Rungs, training: dict, folder: Path
+) -> None:
+    # All of a new worker's CPU time so far was start-up.
+    started = time.process_time() if os.getpid() in _used_workers else 0
+    _used_workers.add(os.getpid())
+    model_file = folder / f"{tune.get_context().get_trial_id()}.model"
+    trial = Trial(_loaded(data), study["task"], config["family"], config, model_file)
+    module = module_of(trial.family)
+    fixed = {"start_up": time.process_time() - started, "model_file": str(model_file)}
+
+    def report(best: float, work: int) -> None:
+        tune.report({"merit": best, "work": work, **fixed})
+
+    module.fit(trial, Referee(trial, rungs.period, rungs.checks, training, report))
+
+
+@ray.remote
+def score(finalist: dict[str, Any], data: Data | Path) -> dict[str, Any]:
+    task, params = finalist["task"], finalist["params"]
+    trial = Trial(_loaded(data), task, params["family"], params, Path(finalist["model_file"]))
+    validation, test = trial.rows("validation"), trial.rows("test")
+    outputs = module_of(trial.family).predict(trial, np.concatenate([validation, test]))
+    return {
+        "task": task,
+        "family": trial.family,
+        "validation": merit(trial.data, task, validation, outputs[: len(validation)]),
+        "test": merit(trial.data, task, test, outputs[len(validation) :]),
+    }
