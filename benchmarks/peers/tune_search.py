@@ -113,7 +113,7 @@ def main(habits: Habits) -> None:
         shared = ray.put(data)
         finalists = ray.get([score.remote(trial, shared) for trial in best_of_cell.values()])
     results = {
-        "start_up_seconds": before_trials + sum(trial["start_up"] for trial in trials) / local_cpus(),
+        "start_up_seconds": before_trials + sum(job["start_up"] for job in trials + finalists) / local_cpus(),
         "trials": [{"study": trial["study"], "work": trial["work"]} for trial in trials],
         "finalists": finalists,
     }

@@ -31,12 +31,17 @@ def _loaded(data: Data | Path) -> Data:
     return data
 
 
+def _start_up_began() -> float:
+    """On the CPU clock. All that a new worker has used so far was start-up."""
+    began = time.process_time() if os.getpid() in _used_workers else 0
+    _used_workers.add(os.getpid())
+    return began
+
+
 def train(
     config: dict[str, Any], data: Data | Path, study: Study, rungs: Rungs, training: dict, folder: Path
 ) -> None:
-    # All of a new worker's CPU time so far was start-up.
-    started = time.process_time() if os.getpid() in _used_workers else 0
-    _used_workers.add(os.getpid())
+    started = _start_up_began()
     model_file = folder / f"{tune.get_context().get_trial_id()}.model"
     trial = Trial(_loaded(data), study["task"], config["family"], config, model_file)
     module = module_of(trial.family)
@@ -50,11 +55,15 @@ def train(
 
 @ray.remote
 def score(finalist: dict[str, Any], data: Data | Path) -> dict[str, Any]:
+    started = _start_up_began()
     task, params = finalist["task"], finalist["params"]
     trial = Trial(_loaded(data), task, params["family"], params, Path(finalist["model_file"]))
+    module = module_of(trial.family)
+    start_up = time.process_time() - started
     validation, test = trial.rows("validation"), trial.rows("test")
-    outputs = module_of(trial.family).predict(trial, np.concatenate([validation, test]))
+    outputs = module.predict(trial, np.concatenate([validation, test]))
     return {
+        "start_up": start_up,
         "task": task,
         "family": trial.family,
         "validation": merit(trial.data, task, validation, outputs[: len(validation)]),
