@@ -55,7 +55,7 @@ def shown() -> Iterator[Observer]:
     try:
         yield observer
     except KeyboardInterrupt:
-        observer.note('Interrupted. Every recorded step is kept; "stocktune resume RUN" goes on from there.')
+        observer.note("Interrupted.")
         raise
     finally:
         live.stop()

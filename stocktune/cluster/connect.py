@@ -16,6 +16,7 @@ from stocktune.cluster.embedded import embedded_options
 from stocktune.cluster.environment import set_environment
 from stocktune.cluster.joining import joining_options
 from stocktune.cluster.scratch import disk_full, session_folder
+from stocktune.cluster.signals import uninterrupted
 from stocktune.cluster.slots import check_local
 from stocktune.errors import InputError
 from stocktune.spec import ResourceSpec
@@ -44,15 +45,15 @@ def connected(resources: ResourceSpec, shared_bytes: int) -> Iterator[None]:
         # Ray prints news of lost workers whatever its log level. The search reports those in its own words.
         session.enter_context(patch("ray._private.worker.print_to_stdstream", _log_quietly))
         set_environment(session, {"PYTHONBREAKPOINT": os.environ.get("PYTHONBREAKPOINT")})  # Ray sets it
-        with ExitStack() as startup:
+        if threading.current_thread() is threading.main_thread():
+            _keep_sigterm_handler(session)
+        with uninterrupted(), ExitStack() as startup:  # a half-started Ray can crash the process
             set_environment(startup, _AWAIT_CAUSE_OF_DEATH)
             if resources.address is None:
                 options = embedded_options(resources, shared_bytes, session, startup)
             else:
                 options = joining_options(resources.address, startup)
-            session.callback(ray.shutdown)
-            if threading.current_thread() is threading.main_thread():
-                _keep_sigterm_handler(session, startup)
+            session.callback(uninterrupted()(ray.shutdown))
             # The hook that is skipped would upload the working folder when run under `uv run`.
             ray.init(**options, log_to_driver=False, logging_level=logging.ERROR, _skip_env_hook=True)
         folder = session_folder()
@@ -68,11 +69,12 @@ def _log_quietly(news: dict[str, Any], ignore_prefix: bool) -> None:
     _log.debug("Ray: %s", "\n".join(news["lines"]))
 
 
-def _keep_sigterm_handler(session: ExitStack, startup: ExitStack) -> None:
-    """Ray replaces the handler with one that dumps a stack. The caller's stays; by default we unwind."""
-    handler = signal.getsignal(signal.SIGTERM) or signal.SIG_DFL
-    session.callback(signal.signal, signal.SIGTERM, handler)
-    startup.callback(signal.signal, signal.SIGTERM, _unwind if handler == signal.SIG_DFL else handler)
+def _keep_sigterm_handler(session: ExitStack) -> None:
+    """Ray would replace the handler with one that dumps a stack. The caller's stays; by default we unwind."""
+    session.enter_context(patch("ray._private.utils.set_sigterm_handler"))
+    session.enter_context(patch("ray._private.ray_constants.RAY_DISABLE_FAILURE_SIGNAL_HANDLER", True))
+    if signal.getsignal(signal.SIGTERM) == signal.SIG_DFL:
+        session.callback(signal.signal, signal.SIGTERM, signal.signal(signal.SIGTERM, _unwind))
 
 
 def _unwind(number: int, frame: object) -> None:

@@ -10,8 +10,10 @@ import shutil
 import site
 import tempfile
 import time
-from contextlib import ExitStack, suppress
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+from subprocess import DEVNULL, PIPE, Popen
 from typing import Any
 from unittest.mock import patch
 
@@ -23,6 +25,7 @@ from ray._raylet import AuthenticationTokenLoader  # type: ignore[attr-defined]
 
 from stocktune.cluster.environment import set_environment
 from stocktune.cluster.scratch import require_room
+from stocktune.cluster.signals import uninterrupted
 from stocktune.cluster.slots import local_cpus
 from stocktune.errors import InputError
 from stocktune.spec import ResourceSpec
@@ -33,9 +36,11 @@ _LONGEST_TEMP_FOLDER = 20  # Ray's sockets lie 80 characters deeper, and a socke
 # The dashboard (which is what asks cloud metadata addresses), the autoscaler and the log forwarder.
 _UNUSED_SERVICES = ("start_api_server", "start_monitor", "start_log_monitor")
 
-# The raylet starts two agents, each with a pipe that closes when the raylet dies, as it does if this process
-# is killed. In place of the metrics agent, a shell waits for that and removes the temporary folder, its $0.
+# A shell whose input closes when this process is killed. It then removes the temporary folder, its $0.
 _SWEEPER = 'read line; sleep 2; rm -rf -- "$0"'
+# The raylet starts two agents, each with a pipe that closes when the raylet dies, as it does if this process
+# is killed. In place of the metrics agent, a shell only waits for that.
+_IDLE_AGENT = "/bin/sh -c 'read line'"
 # The runtime environment agent would linger for a minute, trying to report the death.
 _WATCHED = 'exec 3<&0; (read line <&3; kill -9 $$) & exec "$@"'
 _WATCHED_FLAG = "--runtime_env_agent_command="
@@ -60,8 +65,7 @@ def embedded_options(
             f"The prepared data takes {shared_bytes / 1e9:.1f} GB, too much for this machine's "
             f"{get_system_memory() / 1e9:.1f} GB of memory. Use fewer days (--start) or a larger machine."
         )
-    folder = Path(tempfile.mkdtemp(prefix="ray-", dir=_temporary_parent()))
-    session.callback(shutil.rmtree, folder, ignore_errors=True)
+    folder = session.enter_context(_temporary_folder())
 
     # A token for this search alone keeps out the machine's other users. Ray caches the last one it read.
     session.callback(AuthenticationTokenLoader.instance().reset_cache)
@@ -107,14 +111,23 @@ def embedded_options(
     }
 
 
-def _temporary_parent() -> str:
+@contextmanager
+def _temporary_folder() -> Iterator[Path]:
     try:
         usual = tempfile.gettempdir()
     except FileNotFoundError:  # Python could write to none of its candidates
         usual = "/tmp"
-    parent = usual if len(usual) <= _LONGEST_TEMP_FOLDER else "/tmp"
-    require_room(Path(parent))
-    return parent
+    parent = Path(usual if len(usual) <= _LONGEST_TEMP_FOLDER else "/tmp")
+    require_room(parent)
+    folder = Path(tempfile.mkdtemp(prefix="ray-", dir=parent))
+    quiet: dict[str, Any] = {"stdout": DEVNULL, "stderr": DEVNULL, "start_new_session": True}
+    with Popen(["/bin/sh", "-c", _SWEEPER, folder], stdin=PIPE, **quiet) as sweeper:
+        try:
+            yield folder
+        finally:
+            with uninterrupted():
+                shutil.rmtree(folder, ignore_errors=True)
+                sweeper.kill()
 
 
 def _manage_processes(folder: Path, session: ExitStack, startup: ExitStack) -> None:
@@ -124,7 +137,7 @@ def _manage_processes(folder: Path, session: ExitStack, startup: ExitStack) -> N
 
     def start_and_record(command: list[str], *args: Any, **kwargs: Any) -> Any:
         is_raylet = command[0] == services.RAYLET_EXECUTABLE
-        service = start_process(_lean_raylet(command, folder) if is_raylet else command, *args, **kwargs)
+        service = start_process(_lean_raylet(command) if is_raylet else command, *args, **kwargs)
         started.append(psutil.Process(service.process.pid))
         if is_raylet:
             _await_agent(folder)
@@ -137,11 +150,11 @@ def _manage_processes(folder: Path, session: ExitStack, startup: ExitStack) -> N
     session.callback(_end, started)
 
 
-def _lean_raylet(command: list[str], folder: Path) -> list[str]:
+def _lean_raylet(command: list[str]) -> list[str]:
     (agent,) = (flag.removeprefix(_WATCHED_FLAG) for flag in command if flag.startswith(_WATCHED_FLAG))
     return [
         *command,  # of a flag given twice, the last counts
-        f"--dashboard_agent_command={shlex.join(['/bin/sh', '-c', _SWEEPER, str(folder)])}",
+        f"--dashboard_agent_command={_IDLE_AGENT}",
         f"{_WATCHED_FLAG}{shlex.join(['/bin/sh', '-c', _WATCHED, 'sh'])} {agent}",
         *_NO_PORTS,
     ]
@@ -154,6 +167,7 @@ def _await_agent(folder: Path) -> None:
         time.sleep(0.02)
 
 
+@uninterrupted()
 def _end(services_started: list[psutil.Process]) -> None:
     """Kills Ray's services and their workers. None has anything to save, and asking nicely takes a second."""
     doomed = []

@@ -49,7 +49,8 @@ def run(spec: SpecSource | None = None, *, observer: Observer | None = None, **f
     }
     with _cluster(plan, inputs) as slot, working_copy(out, is_new=True) as copy, copy.store(meta) as store:
         observer.note(f"Running {plan.trials} trials, each with {slot}, into {redacted(out)}.")
-        Sitting(plan, inputs, store, observer, started).run(slot)
+        with _resumable(out, observer):
+            Sitting(plan, inputs, store, observer, started).run(slot)
     return results.load(out)
 
 
@@ -82,7 +83,8 @@ def resume(
         with _cluster(plan, inputs) as slot, copy.store() as store:
             store.set_meta(spec=_storable(plan.spec))
             observer.note(f"Resuming after {begun} of {plan.trials} trials, with {slot} each.")
-            Sitting(plan, inputs, store, observer, started).run(slot)
+            with _resumable(out, observer):
+                Sitting(plan, inputs, store, observer, started).run(slot)
     return results.load(out)
 
 
@@ -138,6 +140,15 @@ def _storable(spec: Spec) -> dict[str, Any]:
     stored = spec.model_dump(mode="json", exclude={"out": True, "resources": {"address"}})
     stored["data"] |= {name: redacted(place) for name, place in stored["data"].items() if is_uri(str(place))}
     return stored
+
+
+@contextmanager
+def _resumable(out: str, observer: Observer) -> Iterator[None]:
+    try:
+        yield
+    except KeyboardInterrupt:
+        observer.note(f'Every recorded step is kept. "stocktune resume {redacted(out)}" goes on from there.')
+        raise
 
 
 @contextmanager

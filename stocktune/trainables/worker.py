@@ -16,6 +16,8 @@ from stocktune.trainables.jobs import Job, Scored, Scoring, Training
 from stocktune.trainables.learner import Hardware
 from stocktune.trainables.trial import Trial
 
+_SECONDS_TO_IMPORT = 120
+
 
 @dataclass(frozen=True)
 class Deadline:
@@ -88,6 +90,7 @@ class Worker(tune.Trainable):
             )
         else:
             vars(self).pop("_trial", None)
+        self._import_framework(job)
         return True
 
     def step(self) -> dict[str, Any]:
@@ -96,6 +99,17 @@ class Worker(tune.Trainable):
                 return {"outcome": [self._score(job)]}
             # In a list that the driver empties, because Tune keeps every trial's last result.
             return {"outcome": [_placed(self._trial.step())]}
+        finally:
+            self._watchdog.rest()
+
+    def _import_framework(self, job: Job) -> None:
+        """A node that lacks it must fail to start the job. Failing the trial, it would use up the search."""
+        self._watchdog.alive(_SECONDS_TO_IMPORT)
+        try:
+            job.family.learner_class()
+        except (ImportError, OSError) as error:
+            node, cause = ray.util.get_node_ip_address(), " ".join(str(error).split())
+            raise RuntimeError(f"node {node} cannot load {job.recipe.family}: {cause}") from None
         finally:
             self._watchdog.rest()
 

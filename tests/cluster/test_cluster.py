@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 import signal
 import sys
 from dataclasses import replace
@@ -10,7 +11,8 @@ import pytest
 
 from stocktune.cluster import inspection
 from stocktune.errors import InputError
-from tests.cluster.testbed import Testbed, wait_until
+from tests.cluster.drills import PLUGIN
+from tests.cluster.testbed import Testbed
 
 JOIN = """
 import json, sys, ray
@@ -48,20 +50,6 @@ for index, address in enumerate(sys.argv[1:]):
             print("joined")
     except InputError as error:
         print(error)
-"""
-
-WATCH = """
-import time
-from stocktune.cluster.connect import connected
-from stocktune.cluster.slots import Slot, slot_count
-from stocktune.spec import ResourceSpec
-resources, counts = ResourceSpec(address="auto"), [None]
-with connected(resources, 0):
-    while len(counts) < 4:
-        if (count := slot_count(Slot(1, 0, 10**8), resources)) != counts[-1]:
-            counts.append(count)
-            print(count, flush=True)
-        time.sleep(0.1)
 """
 
 SEARCH = ("--tasks", "rank", "--families", "lightgbm", "--epochs", "0.1")
@@ -127,14 +115,19 @@ def submit(bed, bars, out, *flags):
     return "stocktune", "submit", "--address", bed.job_address, "--bars", bars, "--out", out, *SEARCH, *flags
 
 
-def test_a_submitted_search_puts_its_run_in_the_bucket(bed, laptop, bars):
+def test_a_submitted_search_takes_its_data_and_plugin_and_puts_its_run_in_the_bucket(bed, laptop, bars):
+    laptop.path("/tmp/mine").mkdir()
+    laptop.path("/tmp/mine/__init__.py").touch()
+    shutil.copy(PLUGIN, laptop.path("/tmp/mine/families.py"))
+    flags = "--plugins", "mine.families", "--families", "lightgbm,first", "--trials", "2"
     done = laptop.run(
-        *submit(bed, bars, bed.s3.uri("first"), "--trials", "2"), env={"RAY_ADDRESS": "stale:1"}
+        *submit(bed, bars.replace("my", "?y"), bed.s3.uri("first"), *flags),
+        env={"RAY_ADDRESS": "stale:1", "PYTHONPATH": "/tmp"},
     )
     assert "lightgbm" in done.stderr
     assert bed.s3.secret not in done.stderr and bed.token not in done.stderr
     top = json.loads(laptop.run("stocktune", "top", bed.s3.uri("first"), "--all", "--format", "json").stdout)
-    assert [row["status"] in ("complete", "stopped") for row in top] == [True, True]
+    assert {row["family"] for row in top if row["status"] == "complete"} == {"lightgbm", "first", "ensemble"}
     assert not list(bed.workers[0].path("/tmp/ray").glob("session_2*/runtime_resources/working_dir_files/*"))
 
 
@@ -165,20 +158,3 @@ def test_ctrl_c_only_detaches_and_the_exit_code_is_the_jobs(bed, laptop):
 def test_a_job_that_cannot_be_sent_is_refused(bed, laptop, flags, env, message):
     done = laptop.run(*submit(bed, "bars.csv", bed.s3.uri("third"), *flags), env=env, check=False)
     assert (done.returncode, message in done.stderr, "Traceback" in done.stderr) == (2, True, False)
-
-
-def test_slots_follow_a_node_that_joins_and_dies(bed):
-    watcher = bed.head.start(sys.executable, "-c", WATCH)
-    assert watcher.stdout.readline() == "1\n"
-    node = bed.add_node(cpus=2)
-    assert watcher.stdout.readline() == "3\n"
-    node.kill()
-    assert watcher.communicate(timeout=90)[0] == "1\n"
-
-
-def test_a_cut_link_carries_nothing_until_it_is_restored(bed, laptop):
-    reach = sys.executable, "-c", f"import socket; socket.create_connection(({bed.head.ip!r}, 6379), 1)"
-    bed.cut(laptop)
-    assert laptop.run(*reach, check=False).returncode == 1
-    bed.restore(laptop)
-    assert wait_until(lambda: laptop.run(*reach, check=False).returncode == 0, timeout=15)

@@ -131,6 +131,16 @@ def test_sigterm_cleans_up(machine):
     assert machine.processes() == leftovers(machine) == []
 
 
+@pytest.mark.parametrize(("number", "code"), [(signal.SIGTERM, 143), (signal.SIGKILL, -9)])
+def test_nothing_is_left_by_a_signal_while_ray_starts(machine, number, code):
+    driver = machine.start(sys.executable, "-c", PRELUDE + WAITING)
+    wait_until(lambda: any("gcs_server" in line for line in machine.processes()))
+    machine.signal(driver, number)
+    assert (driver.communicate(timeout=60)[0], driver.returncode) == ("", code)
+    assert wait_until(lambda: not machine.processes(), timeout=20)
+    assert leftovers(machine) == []
+
+
 def test_nothing_is_left_soon_after_kill_9(machine):
     machine.signal(waiting_driver(machine), signal.SIGKILL)
     assert wait_until(lambda: not machine.processes(), timeout=20)

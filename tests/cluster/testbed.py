@@ -21,6 +21,7 @@ from pathlib import Path
 import psutil
 import pytest
 
+import stocktune
 from tests.cluster.s3_server import S3Server
 
 SUBNET = "10.77.0"
@@ -38,6 +39,12 @@ echo up
 exec env --ignore-signal=CHLD cat
 """
 _UNSHARE = ("unshare", "--net", "--mount", "--pid", "--fork", "--kill-child", "--mount-proc")
+_IMPATIENCE = {
+    "RAY_health_check_initial_delay_ms": "1000",
+    "RAY_health_check_period_ms": "300",
+    "RAY_health_check_timeout_ms": "1500",
+    "RAY_health_check_failure_threshold": "3",
+}
 
 
 @cache
@@ -75,6 +82,7 @@ class Machine:
             "RAY_USAGE_STATS_REPORT_URL": "http://127.0.0.1:9/",
             "AWS_EC2_METADATA_DISABLED": "true",
             "OMP_NUM_THREADS": "1",
+            "PYTHONPATH": str(Path(stocktune.__file__).parents[1]),
         }
         self._holder = subprocess.Popen(
             [*_UNSHARE, "sh", "-ec", _BOOT],
@@ -157,6 +165,7 @@ class Testbed:
     """A head and `workers` nodes, started by `ray start` with token authentication.
 
     `jobs` also starts the job server, at `job_address`, which costs several seconds and a gigabyte.
+    `impatient` has the head give up on a silent node after about 6 s, not Ray's minute.
     `s3` starts a bucket server that every machine is set up to use: see `self.s3.uri`.
     """
 
@@ -164,7 +173,8 @@ class Testbed:
     address = f"{SUBNET}.2:6379"
     job_address = f"http://{SUBNET}.2:8265"
 
-    def __init__(self, workers=2, cpus=1, head_cpus=0, jobs=False, s3=False):
+    def __init__(self, workers=2, cpus=1, head_cpus=0, jobs=False, s3=False, impatient=False):
+        self._settings = _IMPATIENCE if impatient else {}
         self._plan = workers, cpus, head_cpus, jobs, s3
         self.token = secrets.token_hex(32)
         self.workers = []
@@ -184,6 +194,7 @@ class Testbed:
             if s3:
                 self.s3 = self._stack.enter_context(S3Server(self._switch))
             self.head = self.add_machine()
+            self.head.environment |= self._settings
             dashboard = [f"--include-dashboard={jobs}", f"--dashboard-host={self.head.ip}"]
             self._start_ray(self.head, head_cpus, "--head", "--port=6379", *dashboard)
             for _ in range(workers):
@@ -209,9 +220,12 @@ class Testbed:
         self._ip(machine, f"address add {machine.ip}/24 dev eth0", "link set eth0 up")
         return machine
 
-    def add_node(self, cpus=1, *options, env=None):
+    def add_node(self, cpus=1, *options, env=None, files=None):
         """Joins another worker. `options` go to `ray start`, and `env` to all that it starts."""
         machine = self.add_machine()
+        for name, text in (files or {}).items():
+            machine.path(name).parent.mkdir(exist_ok=True)
+            machine.path(name).write_text(text)
         machine.environment |= env or {}
         self._start_ray(machine, cpus, f"--address={self.address}", *options)
         self.workers.append(machine)
@@ -223,6 +237,12 @@ class Testbed:
 
     def restore(self, machine):
         self._ip(self._switch, f"link set {self._port(machine)} master bridge0")
+
+    def bytes_received(self, machine):
+        (line,) = (
+            line for line in Path(f"/proc/{machine.pid}/net/dev").read_text().splitlines() if "eth0:" in line
+        )
+        return int(line.split()[1])
 
     def _start_ray(self, machine, cpus, *options):
         sizes = [f"--num-cpus={cpus}", f"--object-store-memory={2**29}"]
