@@ -1,6 +1,9 @@
 """The commands that read a run."""
 
+import gc
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from enum import StrEnum
 from functools import partial
 from os import PathLike
@@ -26,6 +29,18 @@ class Part(StrEnum):
     test_days = "test-days"
 
 
+@contextmanager
+def _without_collection() -> Iterator[None]:
+    """A short command makes next to no garbage, yet the collector would search pandas for it many times."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()  # and once more at exit
+        gc.enable()
+
+
+@_without_collection()
 def top(
     runs: RunsArgument,
     task: TaskOption = None,
@@ -72,6 +87,7 @@ def show(
     print_table(frame, format, out, views.trial if part == Part.trial else None)
 
 
+@_without_collection()
 def compare(
     runs: RunsArgument,
     by: Annotated[str, typer.Option(metavar="NAME", help="family, or any parameter.")] = "family",

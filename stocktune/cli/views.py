@@ -81,7 +81,7 @@ def top(frame: pd.DataFrame, by: str | None = None, where: str | None = None) ->
         page.trials("", rows, ["status", *(name for name in asked if name not in usual), *usual])
     if by is not None and by.startswith("test_"):
         page.note("A model picked by its test figure no longer has a fair one.")
-    page.note('"stocktune show RUN TRIAL" gives a trial\'s parameters, and --format csv every column.')
+    page.note('"stocktune show RUN TRIAL" gives parameters, and --format csv every column.')
     return str(page)
 
 

@@ -18,11 +18,26 @@ from stocktune.results.parameters import importances
 from stocktune.results.ranking import is_minimized
 from stocktune.results.reader import read_evaluations, read_meta
 
-_PALETTE = ("#2563eb", "#ea580c", "#059669", "#9333ea", "#db2777", "#0891b2", "#a16207", "#64748b", "#dc2626")
+_PALETTE = (
+    "#2563eb",
+    "#ea580c",
+    "#059669",
+    "#9333ea",
+    "#db2777",
+    "#0891b2",
+    "#a16207",
+    "#64748b",
+    "#dc2626",
+    "#65a30d",
+    "#1e1b4b",
+    "#eab308",
+)
+_GAP = np.array(None)
 _INK = "#111827"
 _PARAMETERS_SHOWN = 12
 _PERIODS = {"val": "validation", "test": "test"}
 _UPRIGHT = {"yref": "paper", "y0": 0, "y1": 1}
+_LOGARITHMIC = {"type": "log", "minorloglabels": "complete", "exponentformat": "SI", "dtick": "D2"}
 
 
 @dataclass(frozen=True)
@@ -67,7 +82,7 @@ class TaskCharts:
         for family, rows in steps.groupby("family"):
             breaks = np.flatnonzero(np.diff(rows["trial"].to_numpy(int))) + 1  # a gap starts a new line
             x, y, text = (
-                np.insert(np.array(cells(rows[name]), object), breaks, None).tolist()
+                np.insert(np.array(cells(rows[name]), object), breaks, _GAP).tolist()
                 for name in ("work", "objective", "trial")
             )
             traces.append(
@@ -80,7 +95,7 @@ class TaskCharts:
         stops = last[last["reason"].fillna("").str.startswith("ASHA")]
         cross = {"symbol": "x-thin", "size": 6, "line": {"width": 1, "color": _INK}}
         traces.append(_points(stops, "work", "objective") | {"name": "stopped by ASHA", "marker": cross})
-        layout = _axes(unit, self._metric, x={"type": "log"}, y=self._without_outliers(steps["objective"]))
+        layout = _axes(unit, self._metric, x=_LOGARITHMIC, y=self._without_outliers(steps["objective"]))
         layout["shapes"] = [_dotted(x0=work, x1=work, **_UPRIGHT) for work in rungs]
         caption = "Each line is a trial, on the rungs' part of the validation period. Dotted lines are rungs."
         yield Chart(f"Learning curves: {study}", caption, traces, layout)
@@ -103,7 +118,7 @@ class TaskCharts:
         rows = self._complete.dropna(subset=["cpu_seconds", score]).sort_values("cpu_seconds")
         line = {"x": cells(rows["cpu_seconds"]), "y": cells(rows[score].cummax()), "name": "front"}
         traces = [line | {"mode": "lines", "line": {"shape": "hv", "color": _INK}}]
-        layout = _axes("CPU seconds of the trial", score.replace("val_", "validation "), x={"type": "log"})
+        layout = _axes("CPU seconds of the trial", score.replace("val_", "validation "), x=_LOGARITHMIC)
         if self._task != "rank":
             layout["yaxis"]["tickformat"] = ".1%"
             dotted = {"mode": "lines", "line": {"dash": "dot", "color": "#6b7280"}, "name": "majority rate"}

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from stocktune.results.export import as_text, cells, printable
+from stocktune.results.reader import damaged
 
 _HIGHER_IS_BETTER = ("accuracy", "rank_ic", "sharpe", "break_even_bp", "per_cpu_second")
 _FORMATS = {
@@ -39,7 +40,7 @@ def read_frame(connection: sqlite3.Connection, table: str, rest: str = "", value
             }
         )
     except (TypeError, ValueError) as error:
-        raise sqlite3.DataError(f"its {table} table: {error}") from None
+        raise damaged(connection, f"its {table} table: {error}") from None
 
 
 def _typed(name: str, kind: str, values: Sequence[Any]) -> Any:

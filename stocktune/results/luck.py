@@ -91,7 +91,7 @@ class _Task:
                     yield trial
 
     def _selection_effects(self) -> tuple[float | None, float | None]:
-        """The deflated Sharpe and PBO, on the rungs' part of validation: all that stopped trials have seen."""
+        """The deflated Sharpe and PBO, on the rungs' part of validation, which all trials share."""
         own = self._series("rung", [self._winner]).get(self._winner)
         if own is None:
             return None, None

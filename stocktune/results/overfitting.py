@@ -1,4 +1,4 @@
-"""What trying many models does to the best one's score, after Bailey and Lopez de Prado. Sharpes are daily."""
+"""What trying many models does to the best score, after Bailey and Lopez de Prado. Sharpes are daily."""
 
 import math
 from itertools import combinations

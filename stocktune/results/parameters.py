@@ -81,7 +81,8 @@ def importances(connection: sqlite3.Connection, study: str) -> dict[str, float]:
     Every trial reaches the first rung, so stopped ones count too. What chance would explain is taken off.
     """
     rows = connection.execute(
-        """SELECT family, params, best_objective FROM trials JOIN studies USING (study) JOIN steps USING (trial)
+        """SELECT family, params, best_objective
+        FROM trials JOIN studies USING (study) JOIN steps USING (trial)
         WHERE study = ? AND step = coalesce(json_extract(rungs, '$[0]'), 1) AND best_objective IS NOT NULL""",
         (study,),
     ).fetchall()
@@ -113,7 +114,8 @@ def _arrivals(run: OpenRun, task: str, name: str) -> Iterator[tuple[str, str, li
             """SELECT trial, json_extract(params, :path), json_type(params, :path), work, best_objective,
                 steps.cpu_seconds
             FROM trials JOIN steps USING (trial)
-            WHERE study = :study AND step IN (SELECT value FROM json_each(:steps)) AND best_objective IS NOT NULL
+            WHERE study = :study AND step IN (SELECT value FROM json_each(:steps))
+                AND best_objective IS NOT NULL
             """,
             {"path": parameter_path(name), "study": study, "steps": json.dumps(steps)},
         )

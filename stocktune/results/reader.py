@@ -30,7 +30,7 @@ def error_code(error: sqlite3.Error) -> int:
     return getattr(error, "sqlite_errorcode", 0) & 0xFF
 
 
-def _damaged(connection: sqlite3.Connection, cause: object) -> InputError:
+def damaged(connection: sqlite3.Connection, cause: object) -> InputError:
     name = connection.source.name if isinstance(connection, _Connection) else FILE_NAME
     return InputError(
         f"{name}: this is not a readable run ({cause}). If it is damaged, restore a copy or search again."
@@ -43,7 +43,8 @@ def _explaining_damage(method: Callable[..., Any]) -> Callable[..., Any]:
             return method(cursor, *arguments)
         except sqlite3.DatabaseError as error:
             if error_code(error) in _DAMAGE:
-                raise _damaged(cursor.connection, error) from None
+                raise damaged(cursor.connection, error) from None
+            error.connection = cursor.connection  # type: ignore[attr-defined]
             raise
 
     return explained
@@ -108,7 +109,8 @@ class Source:
                 connection.execute("BEGIN")
                 yield connection
             except (sqlite3.DatabaseError, json.JSONDecodeError) as error:
-                raise _damaged(connection, error) from None
+                # Several runs may be open at once.
+                raise damaged(getattr(error, "connection", connection), error) from None
 
     @property
     def _log(self) -> Path:
@@ -121,7 +123,7 @@ class Source:
         connection.source = self
         try:
             if connection.execute("PRAGMA application_id").fetchone()[0] != APPLICATION_ID:
-                raise _damaged(connection, "stocktune did not write it")
+                raise damaged(connection, "stocktune did not write it")
             if (found := connection.execute("PRAGMA user_version").fetchone()[0]) > FORMAT:
                 raise InputError(
                     f"{self.name}: the run has format {found}, newer than the format {FORMAT} that this "
@@ -134,7 +136,7 @@ class Source:
         return connection
 
     def _downloaded(self, location: str) -> Path | None:
-        from stocktune.spec import is_uri  # pydantic would slow every command on a local run
+        from stocktune.spec import is_uri  # building the spec's models would slow every local command
 
         if not is_uri(location):
             return None
@@ -162,7 +164,7 @@ def read_meta(connection: sqlite3.Connection, key: str) -> Any:
     try:
         return None if row is None else json.loads(row[0])
     except ValueError as error:
-        raise _damaged(connection, f"its {key} record: {error}") from None
+        raise damaged(connection, f"its {key} record: {error}") from None
 
 
 def read_evaluations(connection: sqlite3.Connection, period: str, trials: list[int]) -> dict[int, Evaluation]:
@@ -180,6 +182,6 @@ def read_evaluations(connection: sqlite3.Connection, period: str, trials: list[i
                 raise ValueError("unknown columns")
             counts = json.loads(confusion or "null")
         except (ValueError, EOFError, TypeError, SyntaxError, TokenError) as error:
-            raise _damaged(connection, f"the daily series of trial {trial}: {error}") from None
+            raise damaged(connection, f"the daily series of trial {trial}: {error}") from None
         found[trial] = Evaluation(stocks, daily, None if counts is None else np.array(counts))
     return {trial: found[trial] for trial in trials if trial in found}

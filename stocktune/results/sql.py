@@ -44,7 +44,8 @@ def matching_trials(connection: sqlite3.Connection, condition: str, parameters: 
     columns = column_names(connection, "trials")
     used = [name for name in parameters if name not in columns and name.lower() in condition.lower()]
     extracted = "".join(f", json_extract(params, ?) AS `{name.replace('`', '``')}`" for name in used)
-    sql = f"SELECT trial FROM (SELECT *{extracted} FROM trials) WHERE (\n{_CONDITION_TOKEN.sub(as_sql, condition)}\n)"
+    expression = _CONDITION_TOKEN.sub(as_sql, condition)
+    sql = f"SELECT trial FROM (SELECT *{extracted} FROM trials) WHERE (\n{expression}\n)"
     paths = [parameter_path(name) for name in used]
     _, rows = _read_only(
         connection, sql, paths, f"--where {condition!r}", [*columns, *parameters], ["trials"]

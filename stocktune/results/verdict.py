@@ -70,7 +70,7 @@ class Verdict:
         clauses = [f"{self.task}: {who}, chosen on validation from {tried}, {self._finding()}{self._costs()}"]
         if self.accuracy_edge.is_positive and not self.skill:
             clauses.append(
-                f"its accuracy is {100 * (self.accuracy_edge.value or 0):.1f} points above the majority rate, "
+                f"its accuracy is {100 * (self.accuracy_edge.value or 0):.1f} points over the majority rate, "
                 "which knowing volatility alone can achieve"
             )
         if self.tied:

@@ -48,7 +48,8 @@ class Builder:
     def __init__(self, path=":memory:", tasks=tuple(FAMILIES), bars="abc", metric=None, **flags):
         self.connection = sqlite3.connect(path)
         self.connection.executescript(
-            f"PRAGMA synchronous = OFF; PRAGMA application_id = {APPLICATION_ID}; PRAGMA user_version = {FORMAT};{TABLES}"
+            f"PRAGMA synchronous = OFF; PRAGMA application_id = {APPLICATION_ID};"
+            f"PRAGMA user_version = {FORMAT}; {TABLES}"
         )
         self.metrics = {task: metric or ("rank_ic" if task == "rank" else "log_loss") for task in tasks}
         self.count = 0

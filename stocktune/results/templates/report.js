@@ -30,7 +30,6 @@ setTimeout(() => {
       legend: { orientation: "h", yanchor: "bottom", y: 1.01 },
       hovermode: "closest",
     };
-    const buttons = [["zoom2d", "pan2d", "resetScale2d", "toImage"]];
-    Plotly.newPlot(chart, traces, { ...look, ...layout }, { responsive: true, displaylogo: false, modeBarButtons: buttons });
+    Plotly.newPlot(chart, traces, { ...look, ...layout }, { responsive: true, displayModeBar: false });
   }
 });
