@@ -111,7 +111,7 @@ def trial(frame: pd.DataFrame) -> str:
     text = _texts(frame)
     role = ", a finalist" if row["finalist"] else ""
     page.add(
-        f"Trial {text['trial']}: {text['family']} for {text['task']}, place {text['place']} in its task{role}",
+        f"Trial {text['trial']}: {text['family']} for {text['task']}, ranked {text['place']}{role}",
         paragraph(text["status"].capitalize() + (f": {text['reason']}" if text["reason"] else "")),
         *(paragraph(f"Lost its worker: {printable(cause)}") for cause in row["incidents"]),
     )
