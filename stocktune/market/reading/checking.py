@@ -20,6 +20,7 @@ from stocktune.spec import DataSpec, LabelSpec, SpecSource, Task, load_spec
 _GONE_AFTER = 60  # market days without a trade before the last day
 _YEAR = 250  # market days
 _FEW_LEAVE = 0.005  # a year; real markets lose 0.5% to 8% of their stocks
+_NONE_ADJUSTED = "No column shows any, so the prices are taken as adjusted already. Make sure that they are."
 
 Line = tuple[str, str, int, float, str]
 
@@ -43,6 +44,8 @@ def check_market(spec: SpecSource | None = None, frames: Frames | None = None, *
     """Reads the data of a spec, as in `check_market(bars="prices/")`, and reports on it."""
     settings = load_spec(spec, **flags)
     market, findings = examine_market(settings.data, settings.split.end, frames)
+    if all(finding.action != "adjusted" for finding in findings):
+        findings.append(Finding("adjusted", "splits and dividends", 0, [_NONE_ADJUSTED]))
     lines = [*map(_line, findings), *_class_shares(market.bars, settings.labels), *_survivorship(market.bars)]
     return Check(market, pd.DataFrame(lines, columns=["action", "what", "count", "share", "detail"]))
 

@@ -10,7 +10,14 @@ import numpy as np
 from stocktune.errors import InputError
 from stocktune.market.bars import Bars
 from stocktune.market.reading import price_limits
-from stocktune.market.reading.adjustments import History, accumulate_factors, adjust, rechain
+from stocktune.market.reading.adjustments import (
+    SOURCES,
+    History,
+    accumulate_factors,
+    adjust,
+    orient_factors,
+    rechain,
+)
 from stocktune.market.reading.codes import mainland_number
 from stocktune.market.reading.findings import Findings
 from stocktune.market.reading.jumps import find_breaks
@@ -24,7 +31,6 @@ from stocktune.market.reading.trading_days import (
 )
 
 EXTRA = "extra:"  # marks the user's own feature columns among ours
-_ADJUSTING = ("adjusted_close", "previous_close", "factor")
 _MANY_BREAKS = 10
 _LONGEST_HOLIDAY = 20  # days
 _CHINESE_CLOSE = re.compile(r"(?i)收盘|clsprc|s_dq_")
@@ -47,7 +53,8 @@ def clean(rows: Rows, end: date | None, name: str, findings: Findings) -> Bars:
     is_open = np.bincount(rows.day - first) > 0
     calendar = (np.flatnonzero(is_open) + first).astype("datetime64[D]")
     day = (np.cumsum(is_open, dtype=np.int32) - 1)[rows.day - first]
-    if rows.values.keys() & _ADJUSTING:
+    orient_factors(rows, findings)
+    if rows.values.keys() & SOURCES:
         for span, history in _histories(rows):
             events = adjust(history) + span.start
             findings.add("adjusted", "splits and dividends", len(events), map(rows.label, events[-1:]))
@@ -73,8 +80,7 @@ def _keep_traded(rows: Rows, name: str, findings: Findings) -> None:
     keep = traded(rows, findings)
     if not keep.any():
         raise InputError(f"{name}: no row has both a close and a volume above zero. Check those two columns.")
-    if "factor" in rows.values:
-        accumulate_factors(rows, keep)
+    accumulate_factors(rows, keep)
     listed = np.bincount(rows.stock, minlength=len(rows.codes)) > 0
     if not keep.all():
         rows.take(keep)

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from pathlib import PurePosixPath
 
@@ -34,8 +34,13 @@ _CHINESE_RANGES = {
 }
 _FILLER = re.compile(
     r"(?i)stocks?|prices?|history|historical|hist|data|daily|day|bars?|quotes?|kline|ohlcv?|export|copy|"
-    r"new|old|qfq|hfq|adj|adjusted|part\d*|to|副本|日线|日k线?|前复权|后复权|历史数据|(?-i:d|1d)"
+    r"equity|sheet\d+|new|old|qfq|hfq|adj|adjusted|part\d*|to|副本|日线|日k线?|前复权|后复权|历史数据|(?-i:d|1d)"
 )
+# What a name may say besides the code: a time stamp, a day-first date, NSE's series, a chart's interval.
+_ASIDE = re.compile(r"\s*\(\d+\)$|(?<!\d)(\d{12}|\d{14}|\d\d-\d\d-\d{4})(?!\d)|-EQ(?=-)|, 1?D\b.*")
+_MONTH = re.compile(r"(?<!\d)(19|20)\d\d(0[1-9]|1[0-2])(?!\d)")
+# Where a share with letters for a code is listed. Two markets may use the same letters.
+_LISTING = re.compile(r"^(NASDAQ|NYSE|AMEX|NSE|LSE)[:_]|(\.(NS|BO|L|AX|TO|DE|PA|AS|SW|O|OQ|N)| (LN|IN|GY))$")
 _TICKER = re.compile(r"[A-Z]{1,3}")
 _PERIOD = re.compile(r"(19|20)\d\d((-?\d\d){2}|-\d\d|[Qq]\d)?(-(19|20)\d\d((-?\d\d){2})?)?")
 
@@ -49,7 +54,7 @@ def tidy(code: str) -> str:
 
 def _identity(code: str) -> tuple[str, str]:
     """(symbol, exchange), with an empty exchange where the spelling names none."""
-    code, exchange = tidy(code).upper(), ""
+    code, exchange = tidy(code).upper().removesuffix(" EQUITY"), ""
     if not re.fullmatch(_NUMBER, code):
         if parts := _PREFIXED.fullmatch(code):
             code, exchange = parts[2] or parts[3], _EXCHANGES[parts[1]]
@@ -110,6 +115,9 @@ def match_codes(theirs: Sequence[str], ours: np.ndarray) -> np.ndarray:
     for index, code in enumerate(ours):
         symbol, exchange = _identity(str(code))
         known[symbol][exchange] = index
+    unlisted = defaultdict(list)
+    for symbol in known:
+        unlisted[_LISTING.sub("", symbol)].append(symbol)
 
     def find(code: str) -> int:
         symbol, exchange = _identity(code)
@@ -123,6 +131,10 @@ def match_codes(theirs: Sequence[str], ours: np.ndarray) -> np.ndarray:
                     for name, at in known.get(other, {}).items()
                     if name in ("", "T") and ours[at][0] != "0"
                 }
+        bare = _LISTING.sub("", symbol)
+        others = unlisted.get(bare, [])
+        if not listed and len(others) == spelled[bare] == 1 and bare in (symbol, others[0]):
+            listed = known[others[0]]
         if not listed:
             return -1
         if exchange in listed:
@@ -134,6 +146,7 @@ def match_codes(theirs: Sequence[str], ours: np.ndarray) -> np.ndarray:
 
     distinct = set(theirs)
     written = {_identity(str(code))[0] for code in distinct}
+    spelled = Counter(_LISTING.sub("", symbol) for symbol in written)
     found = {code: find(str(code)) for code in distinct}
     return np.array([found[code] for code in theirs], np.intp)
 
@@ -143,7 +156,12 @@ def code_from_path(path: PurePosixPath) -> str:
     folder = path.parent.name
     while path.suffix.lower() in TABLE_SUFFIXES:
         path = path.with_suffix("")
-    stem = re.sub(r"\s*\(\d+\)$", "", unicodedata.normalize("NFKC", path.name))
+    stem = _ASIDE.sub("", unicodedata.normalize("NFKC", path.name)).strip("-_ ") or path.name
+    # 200012 may be a share, unless the name holds another code.
+    others = re.findall(r"(?<![^\W_])(?!19|20)(?:\d{4}|\d{6}|[A-Z]{2,5})(?![^\W_])", stem)
+    if any(word not in _EXCHANGES and not _FILLER.fullmatch(word) for word in others):
+        stem = _MONTH.sub("", stem).strip("-_ ")
+    stem = re.sub(r"-+(to)?-+", " ", stem)
     exchange = "SH|SS|SZ|BJ|XSHG|XSHE|KS|KQ"
     six_digits = rf"(?i)(?<![a-z\d])((?:{exchange})[.#_-]?)?(\d{{6}})([._-]?(?:{exchange}))?(?![a-z\d])"
     words = [word for word in re.split(r"[\s_]+|(?<=\w\w)-(?=[^\W_]{3})", stem) if word]
@@ -156,6 +174,7 @@ def code_from_path(path: PurePosixPath) -> str:
     if not named:
         return folder or stem
     named = [word for word in named if not _PERIOD.fullmatch(word)] or named[:1]
+    named = named[1:] if named[0] == "DAY" and named[1:] else named
     if re.fullmatch(r"\d{3}[\dA-Z](\.T)?", named[0]):
         return named[0]
     return stem if named == words else " ".join(named)

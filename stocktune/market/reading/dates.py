@@ -19,9 +19,15 @@ DATE_SHAPE = r"^[\s'\x22=\x{feff}\x{200b}]*[0-9０-９]|^\W*[A-Za-z]{3,9}\W+([A-
 
 _EPOCH = date(1970, 1, 1).toordinal()
 _EXCEL_EPOCH = date(1899, 12, 30).toordinal() - _EPOCH
-_MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
+_MONTH_NAMES = "jan feb mar,mär,mrz apr may,mai jun jul aug sep oct,okt nov dec,dez"
+_MONTHS = {name: month for month, names in enumerate(_MONTH_NAMES.split(), 1) for name in names.split(",")}
+_REPUBLIC_OF_CHINA = 1911  # Taiwan's year 110 is 2021
+# Midnight from Sydney to Mumbai, in half hours of UTC.
+_EASTERN_MIDNIGHTS = (26, 28, 30, 32, 34, 37)
 _TIME = re.compile(r"(?:t|\s+|,\s*)(?:[上下]午\s*)?\d\d?:\d\d.*|(?<=\d{8})[t ]?\d{6}z?$")
-_WEEKDAY = re.compile(r"\(.{1,3}\)|[星周]期?.|\b(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\b\.?,?")
+_WEEKDAY = re.compile(
+    r"\(.{1,3}\)|[星周]期?.|,[一二三四五六日]$|\b(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\b\.?,?"
+)
 _ORDERS = {"day-first": (2, 1, 0), "month-first": (2, 0, 1), "year-first": (0, 1, 2)}
 
 Parts = tuple[int, int, int]
@@ -29,9 +35,11 @@ Parts = tuple[int, int, int]
 
 def typed_days(cells: pa.Array) -> np.ndarray | None:
     """The days of a column of dates, timestamps or plain ISO text; None for one that needs `parse_days`."""
-    if pa.types.is_timestamp(cells.type) and cells.type.tz:
-        cells = pc.local_timestamp(cells)
-    elif not (pa.types.is_timestamp(cells.type) or pa.types.is_date(cells.type) or is_text(cells)):
+    if pa.types.is_timestamp(cells.type):
+        if any(_is_eastern_midnight(str(cell)) for cell in cells[:1].cast(pa.string()).to_pylist()):
+            return None
+        cells = pc.local_timestamp(cells) if cells.type.tz else cells
+    elif not (pa.types.is_date(cells.type) or is_text(cells)):
         return None
     try:
         cells[:32].cast(pa.date32(), safe=False)
@@ -44,6 +52,10 @@ def parse_days(texts: Sequence[str], order: str | None, place: Callable[[int], s
     """The day of each distinct text, NO_DAY where it is none. `place` names where a text is first seen."""
     readings = [_read(text) for text in texts]
     days = np.array([reading if isinstance(reading, int) else NO_DAY for reading in readings], np.int32)
+    eastern = np.array([_is_eastern_midnight(text) for text in texts], bool) & (days != NO_DAY)
+    weekdays = (days[eastern] + 3) % 7
+    if 6 in weekdays and 4 not in weekdays:  # Sundays and no Fridays: Asia's days, written in UTC
+        days[eastern] += 1
     unordered = {index: reading for index, reading in enumerate(readings) if isinstance(reading, tuple)}
     if not unordered:
         return days
@@ -70,6 +82,13 @@ def parse_days(texts: Sequence[str], order: str | None, place: Callable[[int], s
         )
     days[indices] = chosen
     return days
+
+
+def _is_eastern_midnight(text: str) -> bool:
+    if clock := re.search(r"[T ](\d\d):(\d\d):00(\.0+)?(Z|\+00:?00)?$", text):
+        return int(clock[1]) * 2 + int(clock[2]) / 30 in _EASTERN_MIDNIGHTS
+    is_number = re.fullmatch(r"\d+(\.\d+)?(e\+?\d\d?)?", text)
+    return bool(is_number) and _unix_seconds(float(text)) % 86_400 / 1800 in _EASTERN_MIDNIGHTS
 
 
 def _proven_order(options: dict[str, np.ndarray], cite: Callable[[np.intp], str]) -> str:
@@ -115,12 +134,14 @@ def _read(text: str) -> int | Parts:
         return _from_number(float(text))
     if parts := re.fullmatch(r"(\d{1,4}) ?[-/.年 ] ?(\d\d?) ?[-/.月 ] ?(\d{1,4})[日.]?", text):
         numbers = int(parts[1]), int(parts[2]), int(parts[3])
+        if len(parts[1]) == 3:
+            return _day(numbers[0] + _REPUBLIC_OF_CHINA, *numbers[1:])
         return _day(*numbers) if len(parts[1]) == 4 or "年" in text else numbers
-    words = re.findall(r"[a-z]{3,}", text)
+    words = re.findall(r"[a-zä]{3,}", text)
     digits = re.findall(r"\d+", text)
     if len(words) == 1 and words[0][:3] in _MONTHS and len(digits) == 2:
         year, day = digits if len(digits[0]) == 4 else digits[::-1]
-        return _day(int(year), _MONTHS.index(words[0][:3]) + 1, int(day))
+        return _day(int(year), _MONTHS[words[0][:3]], int(day))
     return NO_DAY
 
 
@@ -129,7 +150,9 @@ def _from_number(number: float) -> int:
         return int(number) + _EXCEL_EPOCH
     if 18_500_101 <= number < 21_000_101:
         return _day(int(number) // 10_000, int(number) // 100 % 100, int(number) % 100)
-    for per_second in (1, 1e3, 1e6, 1e9):
-        if 1e8 <= number / per_second < 4e9:
-            return int(number / per_second // 86_400)
-    return NO_DAY
+    return _unix_seconds(number) // 86_400 or NO_DAY
+
+
+def _unix_seconds(number: float) -> int:
+    """0 where the number is no Unix time in any unit."""
+    return next((int(number / unit) for unit in (1, 1e3, 1e6, 1e9) if 1e8 <= number / unit < 4e9), 0)

@@ -21,6 +21,8 @@ _BLOCK = 2**24
 _SAMPLE = 2**15
 _ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "gb18030", "cp932", "cp1252"]
 _DELIMITERS = ",\t;| "
+# A spreadsheet that expected another delimiter saves each line as one cell.
+_ONE_CELL = re.compile(r'(?m)^"((?:[^"\n]|"")*+)"$')
 
 
 def read_delimited(source: Source, schema: Schema, given: Iterable[str]) -> Iterator[Table]:
@@ -28,6 +30,8 @@ def read_delimited(source: Source, schema: Schema, given: Iterable[str]) -> Iter
     block = next(blocks, "").lstrip("\ufeff")
     if not block.strip(_DELIMITERS + '\n"'):
         return
+    if all(map(_ONE_CELL.fullmatch, block[:_SAMPLE].split("\n", 2)[:2])):
+        block, blocks = _unquoted(block), map(_unquoted, blocks)
     *head, rest = block.split("\n", HEAD_ROWS)
     longest = max(head or [rest], key=len)
     check_limit(source.name, len(longest), "characters in a line")
@@ -45,6 +49,10 @@ def read_delimited(source: Source, schema: Schema, given: Iterable[str]) -> Iter
         yield from _parse(block, first_line, layout, origin)
         first_line += block.count("\n")
         block = next(blocks, "")
+
+
+def _unquoted(block: str) -> str:
+    return _ONE_CELL.sub(lambda line: line[1].replace('""', '"'), block)
 
 
 def _last(layout: Layout) -> int:

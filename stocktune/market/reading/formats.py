@@ -23,7 +23,8 @@ _HELD_WHOLE = "bytes in a workbook or a nested archive"
 
 
 def read_tables(source: Source, schema: Schema) -> Iterator[Table]:
-    """The rows of an unpacked source. Folders named like `code=7203` count as columns."""
+    """The rows of an unpacked source. Folders named like `code=7203` count as columns, and so does the date
+    in the name of a file that has one row for each stock."""
     folders = dict(part.split("=", 1) for part in source.relative.parent.parts if "=" in part)
     given = {}
     if folders:
@@ -31,6 +32,23 @@ def read_tables(source: Source, schema: Schema) -> Iterator[Table]:
             [list(folders)], replace(schema, required=(), optional=("date", "code")), ""
         ).groups
         given = {name: list(folders.values())[position] for name, position in positions[None].items()}
+    try:
+        yield from _read(source, schema, given)
+    except MissingColumns as failure:
+        day = re.search(r"(?<!\d)(19|20)\d\d-?[01]\d-?[0-3]\d(?!\d)", source.relative.name)
+        if not day or "code" not in failure.found or set(schema.required) - failure.found != {"date"}:
+            raise
+        for table in _read(source, schema, given | {"date": day[0]}):
+            if _repeats(table.columns["code"]):  # more than one day after all
+                raise
+            yield table
+
+
+def _repeats(cells: pa.Array) -> bool:
+    return len(cells.drop_null().unique()) < len(cells.drop_null())
+
+
+def _read(source: Source, schema: Schema, given: dict[str, str]) -> Iterator[Table]:
     with explained(source.name):
         magic = first_bytes(source)
         if magic.startswith((b"PAR1", b"ARROW1")):
@@ -55,14 +73,15 @@ def frame_tables(frame: pd.DataFrame, schema: Schema, name: str) -> Iterator[Tab
     columns += [frame.iloc[:, position] for position in range(frame.shape[1])]
     levels = [list(map(str, frame.columns.get_level_values(level))) for level in range(frame.columns.nlevels)]
     rows = [index_names + level for level in levels]
-    if len(levels) == 2 and index:  # the level that names the stocks may be either one
-        rows = (
-            [rows[0], ["ticker", *rows[1][1:]]]
-            if "close" in map(plain, levels[0])
-            else [["ticker", *rows[0][1:]], rows[1]]
-        )
-    layout = find_layout(rows, schema, name)
+    layout = find_layout(_side_by_side(*rows) if len(levels) == 2 and index else rows, schema, name)
     yield from laid_out(layout, Origin(name, "row"), range(1, len(frame) + 1), lambda at: _arrow(columns[at]))
+
+
+def _side_by_side(upper: list[str], lower: list[str]) -> list[list[str]]:
+    """Two levels of column names as header rows. The level that names the stocks may be either one."""
+    if "close" in map(plain, upper):
+        return [upper, ["ticker", *lower[1:]]]
+    return [["ticker", *upper[1:]], lower]
 
 
 def _index_name(level: pd.Index, frame: pd.DataFrame) -> str:
@@ -109,22 +128,26 @@ def _read_columnar(source: Source, schema: Schema, given: Iterable[str], parquet
             check_limit(source.name, file.metadata.num_rows, "rows")
             groups = map(file.metadata.row_group, range(file.num_row_groups))
             check_limit(source.name, sum(group.total_byte_size for group in groups), "bytes unpacked")
-        layout = find_layout(
-            [["dt" if name == "__index_level_0__" else name for name in headers]], schema, source.name, given
+        # pandas writes two levels of names as "('Close', 'AAPL')", and its index last.
+        pairs = {name: re.fullmatch(r"\('(.*)', '(.*)'\)", name) for name in headers}
+        headers = sorted(headers, key=lambda name: bool(pairs[name]))
+        names = ["dt" if name == "__index_level_0__" else name for name in headers]
+        upper, lower = (
+            [pair[level] if (pair := pairs.get(name)) else name for name in names] for level in (1, 2)
         )
-        positions = layout.groups[None]
+        rows = _side_by_side(upper, lower) if any(pairs.values()) else [names]
+        layout = find_layout(rows, schema, source.name, given)
+        used = {position for positions in layout.groups.values() for position in positions.values()}
         if parquet:
-            if "code" in positions:
-                file = pq.ParquetFile(
-                    stream, metadata=file.metadata, read_dictionary=[headers[positions["code"]]]
-                )
-            wanted = list({headers[position] for position in positions.values()})
+            if (code := layout.groups.get(None, {}).get("code")) is not None:
+                file = pq.ParquetFile(stream, metadata=file.metadata, read_dictionary=[headers[code]])
+            wanted = list({headers[position] for position in used})
             batches = file.iter_batches(_BATCH_ROWS, columns=wanted, use_threads=False)
         else:
             batches = map(file.get_batch, range(file.num_record_batches))
         origin, start = Origin(source.name, "row"), 1
         for batch in batches:
-            columns = {position: batch[headers[position]] for position in positions.values()}
+            columns = {position: batch[headers[position]] for position in used}
             yield from laid_out(layout, origin, range(start, start + len(batch)), columns.__getitem__)
             start += len(batch)
 

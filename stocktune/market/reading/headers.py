@@ -11,32 +11,44 @@ from stocktune.errors import InputError
 # Without case, spaces, punctuation or a unit in brackets. Where a file has two, the earlier one wins.
 _NAMES = {
     "date": "date tradedate tradingdate tradedt trddt 交易日期 日期 交易日 日付 年月日 取引日 datadate "
-    "dlycaldt dtyyyymmdd tradingday datetime timestamp 交易时间 时间 時間 日時 candleendtime day time dt",
+    "dlycaldt dtyyyymmdd tradingday exchangedate pricedate traddt dates date1 datum fecha 일자 날짜 datetime "
+    "timestamp 交易时间 时间 時間 日時 candleendtime windowstart timekey day time dt t",
     "code": "code securitiescode tscode stkcd windcode sinfowindcode stockcode 股票代码 证券代码 代码 "
-    "股票代碼 證券代號 銘柄コード 証券コード コード localcode seccode orderbookid thscode ticker symbol "
-    "tickersymbol instrument permno tic stockid secid stock sid asset",
+    "股票代碼 證券代號 銘柄コード 証券コード コード localcode seccode orderbookid thscode permno ticker "
+    "symbol tickersymbol tckrsymb instrument ric tic stockid secid 종목코드 stock sid asset",
     "open": "open openprice openingprice opening opnprc sdqopen 开盘价 开盘 今开 今开盘 開盤價 開盤 始値 "
-    "openprc prcod 1open pxopen o",
+    "openprc prcod dlyopen 1open pxopen priceopen opnpric 开盘价不复权 시가 eröffnung erster o",
     "high": "high highprice highestprice highest hiprc sdqhigh 最高价 最高 最高價 高値 askhi prchd 2high "
-    "pxhigh h",
-    "low": "low lowprice lowestprice lowest loprc sdqlow 最低价 最低 最低價 安値 bidlo prcld 3low pxlow l",
+    "pxhigh dlyhigh pricehigh high1 hghpric 最高价不复权 고가 hoch max h",
+    "low": "low lowprice lowestprice lowest loprc sdqlow 最低价 最低 最低價 安値 bidlo prcld 3low pxlow "
+    "dlylow pricelow low1 lwpric 最低价不复权 저가 tief min l",
     "close": "close closeprice closingprice closing clsprc sdqclose 收盘价 收盘 今收 今收盘 收盤價 收盤 "
-    "終値 closelast prccd prc 4close pxlast last lastprice price c",
+    "終値 closelast prccd dlyclose prc 4close pxlast priceclose trdprc1 clspric 收盘价不复权 종가 schluss "
+    "schlusskurs last lastprice price c",
     "volume": "volume vol dnshrtrd sdqvolume turnovervol tradingvolume tradevolume totalvolume 成交量 "
     "成交股数 成交股數 成交数量 总手 日个股交易股数 出来高 売買高 cshtrd 5volume 6volume pxvolume "
-    "sharestraded totaltradedquantity tottrdqty vo v",
+    "sharestraded totaltradedquantity tottrdqty ttltrdqnty ttltradgvol dlyvol acvoluns 거래량 stück stücke "
+    "stuecke volumen vo v",
     "adjusted_close": "adjclose adjustedclose adjustmentclose adjcloseprice closeadj adjprcwd adjprcnd "
     "sdqadjclose 5adjustedclose adjc closehfq closeqfq 收盘价后复权 收盘价前复权 后复权收盘价 前复权收盘价 "
     "复权收盘价 后复权价 前复权价 复权价 終値調整値 調整後終値 調整済み終値 修正後終値",
     "previous_close": "preclose prevclose previousclose precloseprice prevcloseprice sdqpreclose 前收盘价 "
-    "前收盘 前收 昨收盘价 昨收盘 昨收价 昨收 昨日收盘价 前日終値",
+    "前收盘 前收 昨收盘价 昨收盘 昨收价 昨收 昨日收盘价 前日終値 lastclose prvsclsgpric",
+    "change": "涨跌额 涨跌",
     "factor": "adjustmentfactor adjfactor adjustfactor sdqadjfactor hfqfactor 复权因子 后复权因子 調整係数",
+    "divisor": "cfacpr dlycumfacpr ajexdi qfqfactor",
+    # Not Yahoo's "Dividends" and "Stock Splits", which stand beside prices that are adjusted already.
+    "split": "splitfactor splitcoefficient 8splitcoefficient splitratio",
+    "dividend": "divcash dividendamount 7dividendamount exdividend",
+    "total_return": "dlyret dretwd",
+    "reinvested": "trfd",
     "trading": "tradestatus sdqtradestatus 交易状态",
     "st": "isst 是否st",
     "sector": "33sectorcode sector33code s33 33業種コード 33sectorname sector33codename 33業種区分 "
     "industry industryname industrycode 所属行业 行业 行业名称 行业代码 申万一级行业 申万行业 一级行业 "
     "所处行业 indcd nnindcd indnme 業種 業種名 業種コード 産業 sector sectorname sectorcode gicssector "
-    "gsector 板块 セクター",
+    "gsector gicssectorname trbceconomicsectorname 所属同花顺行业 所属申万行业 中信一级行业 l1name 產業別 "
+    "업종 업종명 branche 板块 セクター",
     "score": "score prediction predicted pred forecast signal",
     "rank": "rank",
     "volatility": "volatility basevolatility basevol",
@@ -77,9 +89,13 @@ class MissingColumns(InputError):
         missing = ", ".join(
             f'"{given.get(name, name)}"' for name in schema.required if name not in self.found
         )
+        self.headerless = sum(header.replace(".", "", 1).strip().isdigit() for header in self.headers) >= 4
         seen = ", ".join(self.headers[:30])[:300]
-        seen = f"Its header is: {seen}." if seen.isprintable() and seen else "It has no header."
-        super().__init__(f"{place}: no column for {missing}. {seen} {schema.cure}")
+        seen = f"Its header is: {seen}." if seen.isprintable() and seen else "It has no readable header."
+        advice = f"{seen} {schema.cure}"
+        if self.headerless:
+            advice = "It has no header. Add a first line that names its columns, in their order."
+        super().__init__(f"{place}: no column for {missing}. {advice}")
 
 
 @lru_cache(maxsize=4096)
@@ -88,7 +104,11 @@ def plain(header: str) -> str:
 
 
 def _spellings(header: str) -> tuple[str, str]:
-    return plain(header), plain(re.sub(r"[(\[（].*?[)\]）]", "", header[:200]))
+    """As it is, and without a unit, a translation (`收盘价_Clpr`) or Yahoo's explanation."""
+    extra = (
+        r"(?i)[(\[（].*?[)\]）]|(?<=[^\x00-\x7f]|\))_[a-z]+$|(?<=close)\s*(adjusted )?close price adjusted.*"
+    )
+    return plain(header), plain(re.sub(extra, "", header[:200]))
 
 
 @lru_cache(maxsize=256)
@@ -113,7 +133,11 @@ def _positions(headers: tuple[str, ...], schema: Schema) -> dict[str, list[int]]
             if name not in found and (positions := next(choices, None)):
                 found[name] = positions
                 taken.update(positions)
+    if "total_return" in wanted and {"permno", "ret"} <= whole.keys():  # anyone else's may be tomorrow's
+        found.setdefault("total_return", whole["ret"])
     if "close" in wanted and "close" not in found and "open" not in found:  # adjusted prices alone
+        for name in {"factor", "divisor", "split", "dividend"}.intersection(wanted):
+            found.pop(name, None)
         for name in ("open", "high", "low", "close", "volume"):
             words = (prefix + word for prefix in _ADJUSTED_PREFIXES for word in NAMES[name])
             if positions := next((whole[word] for word in words if word in whole), None):
@@ -127,7 +151,7 @@ def find_layout(
     """The first of `rows` that names the required columns, apart from those `given` by the file's path."""
     required = set(schema.required).difference(given)
     best: Sequence[str] = ()
-    best_count = -1
+    best_count = (-1, 0)
     previous: Sequence[str] = ()
     remaining = iter(rows)
     for number, headers in enumerate(remaining):
@@ -139,8 +163,9 @@ def find_layout(
                 found["date"] = [0]
         if required <= found.keys():
             return _layout(number, headers, found, (previous, next(remaining, ())), place)
-        if len(found) > best_count and any(headers):
-            best, best_count = headers, len(found)
+        count = len(found), min(sum(map(bool, headers)), 3)  # a title has fewer cells than a header
+        if count > best_count and any(headers):
+            best, best_count = headers, count
         previous = headers
     raise MissingColumns(place, schema, best)
 

@@ -60,5 +60,4 @@ def input_tables(
 
 def _meant_as_bars(source: Source, code: str, failure: MissingColumns) -> bool:
     prices = failure.found & {"open", "high", "low", "close"}
-    headerless = sum(header.replace(".", "", 1).strip().isdigit() for header in failure.headers) >= 4
-    return len(prices) > 1 or headerless or (is_code_like(code) and bool(source.relative.suffix))
+    return len(prices) > 1 or failure.headerless or (is_code_like(code) and bool(source.relative.suffix))

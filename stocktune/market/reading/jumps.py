@@ -13,11 +13,13 @@ from stocktune.market.reading.price_limits import at_extreme, moves
 _LARGE = np.log(1.4)  # no smaller move is doubted, unless an exchange forbids it
 _TWO_FOR_ONE, _THREE_FOR_TWO = np.log([1 / 2, 2 / 3])
 _QUIET_FALL, _QUIET_RISE = np.log([0.36, 1.8])  # beyond these a quiet move is no return, round or not
+_COMMON_SPLITS = np.log([2, 3, 4, 5, 10, 20])
 _HUGE = np.log(4.5)
 _ABSURD = np.log(40)
 _LONG_SUSPENSION = 10  # market days
 _SURGE = 4.0
 _WIDE_RANGE = 1.2
+_TIGHT_RANGE = 1.08
 _TICK_LASTS = 5  # rows
 
 
@@ -49,17 +51,24 @@ def _past_limit(history: History, move: np.ndarray, gap: np.ndarray, limit: np.n
 def _is_break(history: History, row: int, size: float, gap: int) -> bool:
     if abs(size) > _ABSURD:
         return True
-    if gap >= _LONG_SUSPENSION:
-        return False
     spread = history["high"][row] / history["low"][row]
     # A split multiplies the shares traded too, which is no surge.
     usual = np.median(history["volume"][max(row - 20, 0) : row])
-    surge = history["volume"][row] / usual * min(np.exp(size), 1.0)
+    busy = history["volume"][row] / usual
+    surge = busy * min(np.exp(size), 1.0)
+    overnight = np.log(history["open"][row] / history["close"][row - 1])
+    # Only a takeover opens at just such a ratio and then trades calmly, and that on great volume.
+    exact = np.abs(np.abs(overnight) - _COMMON_SPLITS).min() < 0.03 and 1 < spread < _TIGHT_RANGE
+    if exact and surge < 3 * _SURGE:
+        return True
+    if gap >= _LONG_SUSPENSION:
+        return False
+    if abs(size) > _QUIET_RISE and abs(overnight) < 0.1 and busy < _SURGE / 2:
+        return True  # a wrong close, which took the high or the low with it
     if spread > _WIDE_RANGE or surge > _SURGE * (2 if abs(size) > _HUGE else 1):
         return False
     if not _QUIET_FALL < size < _QUIET_RISE:
         return True
-    overnight = np.log(history["open"][row] / history["close"][row - 1])
     if min(abs(overnight - _TWO_FOR_ONE), abs(size - _TWO_FOR_ONE)) < 0.06:
         return True
     # Tokyo's limits can lock a stock a third lower, on little volume.

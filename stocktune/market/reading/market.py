@@ -12,8 +12,9 @@ import xxhash
 from stocktune.errors import InputError, suggest
 from stocktune.market.bars import Bars, Market
 from stocktune.market.cache import Arrays, cached
+from stocktune.market.reading.adjustments import ADJUSTING
 from stocktune.market.reading.cleaning import EXTRA, clean
-from stocktune.market.reading.findings import Finding, Findings
+from stocktune.market.reading.findings import Finding, Findings, summary
 from stocktune.market.reading.headers import Schema
 from stocktune.market.reading.inputs import Input, input_tables, name_of
 from stocktune.market.reading.options import read_options
@@ -31,7 +32,7 @@ SUBTRACTION_CURE = (
 )
 _ROLES = ("bars", "sectors", "options")
 _REQUIRED = ("date", *OHLCV)
-_OPTIONAL = ("code", "adjusted_close", "previous_close", "factor", "trading", "st")
+_OPTIONAL = ("code", *ADJUSTING, "trading", "st")
 _BAR_ARRAYS = [field.name for field in fields(Bars) if field.name != "extras"]
 
 
@@ -58,7 +59,7 @@ def examine_market(data: DataSpec, end: date | None, frames: Frames | None) -> t
     extras = {header: arrays[EXTRA + header] for header in data.extra_features}
     bars = Bars(**{name: arrays[name] for name in _BAR_ARRAYS}, extras=extras)
     sectors = pd.DataFrame(json.loads(arrays["sectors"].item()), dtype="str") if "sectors" in arrays else None
-    return Market(bars, sectors, arrays.get("options"), tuple(map(str, findings))), findings
+    return Market(bars, sectors, arrays.get("options"), summary(findings)), findings
 
 
 def content_key(data: DataSpec, end: date | None = None, frames: Frames | None = None) -> str:
@@ -101,7 +102,7 @@ def _bars_schema(data: DataSpec) -> Schema:
             raise InputError(f'Unknown key "data.columns.{name}". {suggest(name, known)}')
     mapped = {name: header for name, header in data.columns.items() if name != "sector"}
     mapped |= {EXTRA + header: header for header in data.extra_features}
-    cure = 'Export them too, or map the headers in the spec, as in [data.columns] close = "Last".'
+    cure = 'Export them too, or map the headers in the spec, as in [data.columns] close = "Cierre".'
     return Schema(tuple(dict.fromkeys((*_REQUIRED, *mapped))), _OPTIONAL, tuple(mapped.items()), cure)
 
 

@@ -35,6 +35,9 @@ _WRAPPING = " \t\u00a0\u200b\ufeff'\"=$¥￥€£₩₹円元株股"
 _CURRENCY = (
     r"^(?:[A-Z]{1,2}\$|USD|EUR|GBP|JPY|CNY|RMB|HKD|CHF)|(?:USD|EUR|GBP|JPY|CNY|RMB|HKD|CHF)$|[$¥€£'’ ]"
 )
+_EVENT = r"(?i)dividend|split|分割|併合|配当"  # Yahoo's pages give each a row of its own
+# CRSP gives a letter for a missing return. A change is only a help, and may be written with arrows.
+_NO_NUMBER = {"total_return": r"^[A-Z]$", "change": r"[^\d.,+-]"}
 _UNITS = {
     "K": 1e3,
     "k": 1e3,
@@ -130,6 +133,7 @@ def _spelled(table: Table, name: str, text: pa.Array, mark: str) -> np.ndarray:
     scale: float | np.ndarray = 1.0
     if not pc.all(pc.match_substring_regex(text, number), min_count=0).as_py():
         text = pc.replace_substring(pc.utf8_normalize(text, "NFKC"), "−", "-")
+        text = pc.if_else(pc.match_substring_regex(text, _NO_NUMBER.get(name, _EVENT)), None, text)
         text = pc.replace_substring_regex(_bare(text), _CURRENCY, "")
         text = pc.replace_substring_regex(text, r"^\((.*)\)$", r"-\1")
         units = {unit: size for unit, size in _UNITS.items() if name not in _PRICES or unit != "%"}

@@ -11,6 +11,7 @@ import zlib
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, replace
+from fnmatch import fnmatch
 from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import IO, Any
@@ -87,9 +88,9 @@ def _open_local(path: Path) -> IO[bytes]:
 def pattern_matches(pattern: Path) -> tuple[Path, list[Path]]:
     """For a path such as `jpx/*_files/prices.csv`: the deepest folder that exists, and the files matched."""
     base = next(folder for folder in pattern.parents if folder.is_dir())
-    found = (
-        base / name for name in glob.iglob(str(pattern.relative_to(base)), root_dir=base, recursive=True)
-    )
+    # Path.glob would not enter linked folders under "**", as reading a plain folder does.
+    names = glob.iglob(str(pattern.relative_to(base)), root_dir=base, recursive=True)  # noqa: PTH207
+    found = (base / name for name in names)
     return base, sorted(path for path in found if path.is_file())
 
 
@@ -136,15 +137,29 @@ def _remote_sources(uri: str) -> list[Source]:
 
 
 def is_within(path: Path, location: str) -> bool:
-    """Whether `path` is the file at `location`, under any name, or lies in that folder."""
+    """Whether `path` is the file at `location`, under any name, lies in that folder or fits that pattern."""
     if is_uri(location) and not location.startswith("file:"):
         return False
     root = Path(filesystem(location)[1] if is_uri(location) else location).resolve()
     if path.parent.resolve().is_relative_to(root):
         return True
+    spellings = (path.absolute(), path.resolve())
+    patterns = () if root.exists() else (Path(location).absolute(), root)
+    if any(_fits(spelling.parts, pattern.parts) for spelling in spellings for pattern in patterns):
+        return True
     return path.exists() and any(
         path.samefile(source.name) for source in _local_sources(root) if Path(source.name).exists()
     )
+
+
+def _fits(parts: tuple[str, ...], pattern: tuple[str, ...]) -> bool:
+    """Whether `pattern_matches` would find this path, which need not exist yet."""
+    if not parts or not pattern:
+        return not parts and not pattern
+    if pattern[0] == "**":
+        return _fits(parts, pattern[1:]) or _fits(parts[1:], pattern) or _fits(parts[1:], pattern[1:])
+    fits = parts[0] == pattern[0] or fnmatch(parts[0], pattern[0])
+    return fits and _fits(parts[1:], pattern[1:])
 
 
 def first_bytes(source: Source, count: int = 8) -> bytes:

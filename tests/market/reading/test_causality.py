@@ -9,7 +9,7 @@ from tests.market.reading.samples import PRICES, assert_same, read, stock
 
 CODES = ["000651", "600033", "300001", "sh.688001", "sz.000001", "7203", "AAPL"]
 DAYS = pd.bdate_range("2020-06-01", periods=120)
-SOURCES = ["none", "adj_close", "pre_close", "adj_factor", "AdjustmentFactor"]
+SOURCES = ["none", "adj_close", "pre_close", "adj_factor", "AdjustmentFactor", "splitFactor", "DlyRet"]
 
 
 def dirty_stock(code, source, rng):
@@ -29,6 +29,8 @@ def dirty_stock(code, source, rng):
         "pre_close": close / move,
         "adj_factor": 3 / np.cumprod(event),
         "AdjustmentFactor": event,
+        "splitFactor": 1 / event,
+        "DlyRet": move - 1,
     }[source]
     frame.loc[sometimes(0.02), PRICES] *= 100
     frame.loc[sometimes(0.02), "close"] *= 3

@@ -24,6 +24,11 @@ CUMULATIVE = np.array([1, 1, 2, 2, 2 / 0.98, 2 / 0.98])
         ("SecuritiesCode", {"AdjustmentFactor": [1, 0.5, 1, 0.98, 1, 1]}),
         ("Code", {"AdjustmentFactor": [1, 1, 0.5, 1, 0.98, 1]}),
         ("Code", {"AdjustmentFactor": [1, 1, 0.5, 1, 0.98, 1], "AdjustmentClose": CLOSES * CUMULATIVE}),
+        ("code", {"splitFactor": [1, 1, 2, 1, 1, 1], "divCash": [0, 0, 0, 0, 1, 0]}),
+        ("tic", {"ajexdi": [2, 2, 1, 1, 1, 1], "trfd": [1, 1, 1, 1, 1 / 0.98, 1 / 0.98]}),
+        ("PERMNO", {"RET": ["C", *map(str, TRUE_RETURNS)], "CFACPR": [2, 2, 1, 1, 1, 1]}),
+        ("code", {"涨跌额": ["--", 2, 1.02, -2.02, 0, 0], "splitFactor": [1, 1, 2, 1, 1, 1]}),
+        ("code", {"adj_factor": 1 / CUMULATIVE}),
     ],
 )
 def test_returns_across_splits_and_dividends(code_header, columns):
@@ -48,6 +53,42 @@ def test_a_factor_on_a_day_without_trading_still_counts():
 
 def test_prices_that_are_adjusted_already_are_not_adjusted_again():
     assert returns(read(stock([50, 51, 51], adj_factor=[1, 2, 2]))) == pytest.approx([0.02, 0])
+
+
+def test_one_split_shows_that_the_dividends_are_in_the_prices_too():
+    found = market(stock(CLOSES * CUMULATIVE, adj_factor=CUMULATIVE))
+    assert returns(found.bars) == pytest.approx(TRUE_RETURNS)
+    assert "Noted factor columns that the prices include already: 1." in found.summary
+
+
+def test_check_says_when_prices_are_taken_as_adjusted():
+    for columns, taken in (({}, True), ({"adj_factor": CUMULATIVE}, False)):
+        report = check_market(frames={"bars": stock(CLOSES, **columns)}).report.set_index("action")
+        assert ("taken as adjusted already" in report.loc["adjusted", "detail"]) == taken
+
+
+def test_an_adjusted_close_fetched_day_by_day_hides_no_split():
+    frame = stock([110, 110, 101], AdjustmentFactor=[1, 1, 1 / 1.1], AdjustmentClose=[110, 110, 101])
+    assert returns(read(frame)) == pytest.approx([0, 0.01])
+
+
+@pytest.mark.parametrize(
+    "columns",
+    [
+        {"Dividends": [0, 0, 1], "Stock Splits": [0, 0, 1.1]},
+        {"ret": [0.02, -0.02, 0.5]},
+        {"涨跌(%)": [0, 2, -1.96]},
+        {"涨跌额": [0, 0.1, -0.1]},
+        {"涨跌": ["↑0", "↑1", "↓1"]},
+    ],
+)
+def test_columns_that_only_look_like_adjustments_change_nothing(columns):
+    assert read(stock([50, 51, 50], **columns)).close.tolist() == [50, 51, 50]
+
+
+def test_adjusted_prices_alone_take_no_dividend():
+    frame = stock([50, 51, 46], divCash=[0, 0, 5]).rename(columns={name: f"adj_{name}" for name in PRICES})
+    assert read(frame).close.tolist() == [50, 51, 46]
 
 
 def test_rounding_in_an_adjusted_close_adds_no_noise():
@@ -112,6 +153,10 @@ def jump(move, code="AAA", start="2019-01-07", surge=1.0, spread=0.01, pause=0, 
         {"move": -1 / 3, "surge": 1.5},
         {"move": -0.9, "surge": 10, "pause": 2},
         {"move": 1.02, "surge": 0.5},
+        {"move": -0.5, "surge": 12},
+        {"move": 1.0, "surge": 5},
+        {"move": -0.8, "surge": 9, "pause": 15},
+        {"move": 9, "surge": 0.3, "pause": 15},
         {"move": 11.6},
         {"move": 1.5},
         {"move": 99, "pause": 300},
@@ -131,6 +176,8 @@ def test_unexplained_splits_make_no_return(case):
     [
         {"move": -0.5, "surge": 40},
         {"move": -0.5, "spread": 0.15},
+        {"move": -0.5, "spread": 0.06, "pause": 15},
+        {"move": 1.0, "surge": 40},
         {"move": -0.42},
         {"move": -0.58},
         {"move": -0.85, "surge": 60, "spread": 0.2},
@@ -159,6 +206,15 @@ def test_a_bad_tick_makes_no_return_either_way():
         bars = read(stock([10, 10, tick, 11.2, 11.2 * 1.05]))
         assert bars.broken.tolist() == [False, False, True, True, False]
         assert returns(bars) == pytest.approx([0, 0, 0, 0.05])
+
+
+@pytest.mark.parametrize(("times", "extreme"), [(2, "high"), (0.5, "low")])
+def test_a_wrong_close_that_stretches_the_range_is_told_by_its_volume(times, extreme):
+    frame = stock([10.0] * 4)
+    frame.loc[2, ["close", extreme]] *= times
+    assert returns(read(frame)).tolist() == [0, 0, 0]
+    frame.loc[2, "volume"] *= 10
+    assert returns(read(frame))[1] == times - 1
 
 
 @pytest.mark.parametrize(
@@ -211,6 +267,16 @@ def test_prices_adjusted_by_subtraction_are_refused_with_the_cure():
 def test_a_stock_that_keeps_passing_its_limit_is_named():
     summary = market(stock([1, 1.3] * 6, "sh.600033")).summary
     assert "Noted stocks with too many such jumps to trust their adjustment: 1 (sh.600033)." in summary
+
+
+def test_the_plain_counts_make_one_sentence(tmp_path):
+    for code in ("AAA", "BBB"):
+        stock([10, 11, 12], code, volume=[5, 0, 7]).to_csv(tmp_path / f"{code}.csv")
+    (tmp_path / "list.csv").write_text("code,sector\nAAA,x\nBBB,x\n")
+    assert market(tmp_path, sectors=tmp_path / "list.csv").summary[0] == (
+        "Read 6 rows from 2 files and kept 4: 2 stocks, 2 trading days (2019-01-07 to 2019-01-09) "
+        'and 1 group in "sector".'
+    )
 
 
 def test_rows_after_the_end_are_not_looked_at():

@@ -56,6 +56,14 @@ TEXTS = {
     .rename(columns=lambda name: f" {name.upper()} ")
     .to_csv(index=False),
     "vendor's names": joined("Trddt,Stkcd,Opnprc,Hiprc,Loprc,Clsprc,Dnshrtrd", *LINES),
+    "Refinitiv": joined("Exchange Date,RIC,Price Open,Price High,Price Low,Price Close,Volume", *LINES),
+    "NSE": joined("TradDt,TckrSymb,OpnPric,HghPric,LwPric,ClsPric,TtlTradgVol", *LINES),
+    "Korean": joined("일자,종목코드,시가,고가,저가,종가,거래량", *LINES),
+    "two languages": joined(
+        "日期_Date,代码_Cd,开盘价(元)_Oppr,最高_H,最低_L,收盘价_Clpr,成交量_Trdvol", *LINES
+    ),
+    "a row for a dividend": joined(HEADER, *LINES, "2019-01-08,000651,0.22 Dividend,,,,"),
+    "each line one cell": joined(*(f'"{line}"' for line in (HEADER, *LINES))),
     "adjusted prices alone": joined("date,ticker,adj_open,adj_high,adj_low,adj_close,adj_volume", *LINES),
 }
 
@@ -182,6 +190,14 @@ def test_archives_uris_and_partitions(folder, tmp_path):
         assert_holds(read(source), PANEL)
 
 
+def test_a_file_for_each_day(tmp_path):
+    for day, rows in PANEL.groupby("date"):
+        written(tmp_path / "days" / f"all_{day:%Y%m%d}.csv", rows.drop(columns="date").to_csv(index=False))
+    assert_holds(read(tmp_path / "days"), PANEL)
+    with pytest.raises(InputError, match='no column for "date"'):
+        read(written(tmp_path / "export_20190131.csv", CSV.replace("date", "Tag")))
+
+
 def test_data_frames(tmp_path):
     wide = (
         PANEL.pivot(index="date", columns="code")
@@ -205,6 +221,8 @@ def test_data_frames(tmp_path):
         pd.testing.assert_frame_equal(frame, before)
     for frame in (wide, wide.swaplevel(axis=1)):
         assert_holds(read(written(tmp_path / "wide.csv", frame.to_csv())), PANEL)
+        frame.to_parquet(tmp_path / "wide.parquet")
+        assert_holds(read(tmp_path / "wide.parquet"), PANEL)
 
 
 def test_mapped_columns_and_extra_features():
@@ -225,6 +243,8 @@ def test_mapped_columns_and_extra_features():
     ("text", "message"),
     [
         ("", "holds no rows of bars"),
+        (joined(*LINES), "It has no header. Add a first line"),
+        (joined("A title", "Tag,Anfang,Ende"), "Its header is: Tag, Anfang, Ende"),
         ("Stkcd,Trddt,Dsmvosd\n1,2019-01-07,3\n", 'no column for "open", "high", "low", "close", "volume"'),
         (joined(HEADER + ",Close", LINES[0] + ",1"), r'columns 6 \("close"\) and 8 \("Close"\)'),
         (joined(HEADER, *LINES, "2019-02-01,1,1,1,1,1,1,234"), "line 18: more cells than the header's 7"),

@@ -50,6 +50,19 @@ def test_dates_as_numbers():
         assert_holds(read(PANEL.assign(date=numbers)), PANEL)
 
 
+@pytest.mark.parametrize("zone", ["Asia/Tokyo", "Asia/Shanghai", "Asia/Kolkata", "America/New_York"])
+def test_local_midnight_written_in_utc_keeps_its_day(zone):
+    utc = PANEL["date"].dt.tz_localize(zone).dt.tz_convert("UTC")
+    for dates in (utc, utc.dt.tz_localize(None), utc.astype(str), utc.dt.as_unit("ms").astype("int64")):
+        assert_holds(read(PANEL.assign(date=dates)), PANEL)
+
+
+def test_local_date_spellings():
+    for spelling in ("108/01/%d", "%Y-%m-%d,一"):
+        assert_holds(read(dated(PANEL, spelling)), PANEL)
+    assert str(read(stock([1], date="01. Mrz 19")).calendar[0]) == "2019-03-01"
+
+
 def test_day_and_month_are_never_guessed():
     early = panel(days=4)
     with pytest.raises(
@@ -165,6 +178,8 @@ def test_the_file_name_restores_lost_zeros(tmp_path):
         (["72030", "130A0", "6758.T"], ["130A", "6758", "7203"], [2, 0, 1]),
         (["7203", "2593"], ["25935", "72030"], [1, -1]),
         (["aapl", "BRK-B", "700", "BRK"], ["0700.HK", "AAPL", "BRK.B"], [1, 2, 0, -1]),
+        (["TCS", "AAPL.O", "7203 JT Equity"], ["7203.T", "AAPL", "TCS.NS"], [2, 1, 0]),
+        (["RIO", "VOD.L", "BHP.L", "BHP.AX"], ["BHP", "RIO.AX", "RIO.L", "VOD"], [-1, 3, -1, -1]),
         (["1001", "10010"], ["1001"], [0, -1]),
     ],
 )
@@ -185,6 +200,14 @@ def test_match_codes(theirs, ours, expected):
         ("7203.T.csv", "7203.T"),
         ("AAPL (1).csv", "AAPL"),
         ("AAPL_2019-01-01_2020-01-01.csv", "AAPL"),
+        ("AAPL_202103.csv", "AAPL"),
+        ("AAPL_Daily_202103010000_202104230000.csv", "AAPL"),
+        ("AAPL - Sheet1.csv", "AAPL"),
+        ("NASDAQ_AAPL, 1D.csv", "NASDAQ_AAPL"),
+        ("Quote-Equity-TCS-EQ-01-03-2021-to-23-04-2021.csv", "TCS"),
+        ("STOCK_DAY_2330_202103.csv", "2330"),
+        ("202103_600036.csv", "600036"),
+        ("200012_QFQ.csv", "200012"),
         ("AAPL/daily.csv", "AAPL"),
         ("us/DAY.csv", "DAY"),
         ("DAY_daily.csv", "DAY"),
