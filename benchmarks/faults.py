@@ -14,7 +14,6 @@ import sys
 import time
 from collections import Counter, defaultdict
 from contextlib import suppress
-from itertools import pairwise
 
 import psutil
 
@@ -31,6 +30,7 @@ from tests.cluster.drills import (
 from tests.cluster.testbed import Machine, Testbed, wait_until
 
 ON_CLUSTER = ("search", "search.toml", "--address", "auto", "--out")
+REAL_SEARCH = ("search", "--bars", "bars.parquet", "--out")
 
 
 def kills():
@@ -38,8 +38,8 @@ def kills():
 
 
 def interrupts():
-    _interrupt(signal.SIGINT, rounds=2)
-    _interrupt(signal.SIGTERM, rounds=2)
+    _interrupt(signal.SIGINT, rounds=1)
+    _interrupt(signal.SIGTERM, rounds=1)
 
 
 def _interrupt(number, rounds, trials=24):
@@ -81,8 +81,10 @@ def _await_moment(driver, machine, stage, chance):
         driver.until_jobs(machine, 1, "score")
         time.sleep(chance.uniform(0, 0.2))
     elif stage == "verdict":
-        driver.until_jobs(machine, 2, "score")
-        time.sleep(chance.uniform(0, 0.5))
+        driver.until_jobs(machine, 1, "score")
+        while _workers_memory(driver):  # it begins when the workers are dismissed
+            time.sleep(0.005)
+        time.sleep(chance.uniform(0, 0.08))
 
 
 def _stage_of(run, trials):
@@ -254,47 +256,39 @@ def leaks(trials=500):
 
 
 def keras_memory(trials=40):
-    samples = _watch("--tasks", "binary", "--families", "mlp,gru,cnn", "--trials", trials, "--epochs", 0.3)
-    memory = [each["memory"] / 1e6 for each in samples]
+    with Machine() as machine:
+        equip(machine, 1, stocks=40, days=400)
+        flags = "--tasks", "binary", "--families", "mlp,gru,cnn", "--trials", trials, "--epochs", 0.3
+        driver, memory = Driver(machine, *REAL_SEARCH, "run", "--cpus", 1, *flags), []
+        while not driver.has_ended:
+            memory += [(used.rss - used.shared) / 1e6 for used in _workers_memory(driver)]
+            time.sleep(1)
+        assert driver.end() == 0, driver.said
     fifths = [max(memory[len(memory) * part // 5 : len(memory) * (part + 1) // 5]) for part in range(5)]
-    count = len({each["pid"] for each in samples})
-    print(f"{trials} Keras trials on {count} worker; most MB in each fifth of the time:", *map(round, fifths))
+    print(f"{trials} Keras trials on one worker; most MB in each fifth of the time:", *map(round, fifths))
+
+
+def _workers_memory(driver):
+    found = []
+    with suppress(psutil.Error):
+        for process in driver.descendants():
+            with suppress(psutil.Error):
+                found += [process.memory_info()] * process.name().startswith(("ray::Resource", "ray::Worker"))
+    return found
 
 
 def threads():
-    """A worker's CPU time over that of its busiest thread, which a loaded machine does not change."""
-    for family, epochs in (("lightgbm", 3), ("hypergraph", 3), ("mlp", 8)):
-        for cpus in (1, 2):
-            flags = "--tasks", "rank", "--families", family, "--trials", 1, "--epochs", epochs
-            samples, widths = _watch(*flags, cpus=cpus, stocks=400), []
-            for before, after in pairwise(samples):
-                used = [
-                    seconds - before["threads"].get(thread, 0) for thread, seconds in after["threads"].items()
-                ]
-                if max(used) > 0.15:
-                    widths.append(sum(used) / max(used))
-            print(f"{family} with {cpus} CPUs kept up to {max(widths):.1f} threads busy in {len(widths)} s")
-
-
-def _watch(*flags, cpus=1, stocks=40):
-    """The worker's private memory and its threads' CPU times, once a second, during a real search."""
+    """CPU time over wall time in steady training. Needs two free cores, or `nice -n -20`."""
     with Machine() as machine:
         del machine.environment["OMP_NUM_THREADS"]
-        equip(machine, 1, stocks=stocks, days=400)
-        command = "search", "--bars", "bars.parquet", "--out", "run", "--cpus", cpus, "--cpus-per-trial", cpus
-        driver, samples = Driver(machine, *command, *flags), []
-        while not driver.has_ended:
-            with suppress(psutil.Error):
-                for process in driver.descendants():
-                    if process.name().startswith("ray::Worker"):
-                        memory = process.memory_info()
-                        times = {each.id: each.user_time + each.system_time for each in process.threads()}
-                        samples.append(
-                            {"pid": process.pid, "memory": memory.rss - memory.shared, "threads": times}
-                        )
-            time.sleep(1)
-        assert driver.end() == 0, driver.said
-        return samples
+        equip(machine, 1, stocks=400, days=400)
+        for cpus in (1, 2):
+            flags = "--tasks", "rank", "--families", "mlp,lightgbm,hypergraph", "--trials", 3, "--epochs", 1
+            driver = Driver(machine, *REAL_SEARCH, cpus, "--cpus", cpus, "--cpus-per-trial", cpus, *flags)
+            assert driver.end() == 0, driver.said
+            for trial in Stored.read(machine.path(f"/tmp/{cpus}")).trials:
+                used = trial["cpu_seconds_per_epoch"] / trial["wall_seconds_per_epoch"]
+                print(f"{trial['family']} with {cpus} CPUs used {used:.2f}")
 
 
 def services_killed():

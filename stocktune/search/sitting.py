@@ -99,7 +99,7 @@ class Sitting:
         if by_status != self._by_status:
             self._by_status = by_status
             self._set_state("running")  # so that a kill does not erase the time spent
-        best = {task: leader for task in self._plan.tasks if (leader := self._best(task))}
+        best: dict[str, Best] = {task: leader for task in self._plan.tasks if (leader := self._best(task))}
         left = self._plan.trials - sum(by_status.values()) + by_status.get("running", 0) / 2
         seconds = time.monotonic() - self._started
         self._observer.update(

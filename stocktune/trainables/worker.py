@@ -89,7 +89,7 @@ class Worker(tune.Trainable):
                 self._watchdog.alive,
             )
         else:
-            vars(self).pop("_trial", None)
+            self.__dict__.pop("_trial", None)
         self._import_framework(job)
         return True
 
