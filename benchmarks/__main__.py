@@ -35,9 +35,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--toy", action="store_true", help="only prove that they run: tiny sizes, two at a time")
     add("--json", type=_path, metavar="FILE", help="also save the raw figures")
 
-    add = parser.add_argument_group(
-        "data and size; each benchmark has a default size of its own"
-    ).add_argument
+    add = parser.add_argument_group("data and size; each benchmark has a default size of its own").add_argument
     add("--bars", type=_path, metavar="PATH", help="default: a simulated market")
     add("--sectors", type=_path, metavar="PATH")
     add("--end", metavar="DATE", help="the last day taken from --bars")

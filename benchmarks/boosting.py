@@ -30,9 +30,7 @@ def run(options: Options) -> Findings:
     market = write_market(options, stocks=1000, days=1500)
     # With no early stopping and no cut in the learning rate, both sides do the same work.
     fixed = {"patience": 1000, "plateau_factor": 1.0, "cpu_limit": 1e9}
-    studies = Studies(
-        market.spec(families="lightgbm", epochs=options.epochs or options.sized(None, 0.2), **fixed)
-    )
+    studies = Studies(market.spec(families="lightgbm", epochs=options.epochs or options.sized(None, 0.2), **fixed))
     ladder = studies.inputs.ladders[_STUDY]
     asha = Asha(ladder.rungs)
     details: list[dict[str, Any]] = []
@@ -46,9 +44,7 @@ def run(options: Options) -> Findings:
                 break
         seconds = time.process_time() - started
         assert step
-        peer_seconds, peer_ic = _peer(
-            studies, recipe, ladder.schedule.checks[: step.number], bool(report.ending)
-        )
+        peer_seconds, peer_ic = _peer(studies, recipe, ladder.schedule.checks[: step.number], bool(report.ending))
         details.append(
             {
                 "features": recipe.feature_set,
@@ -61,12 +57,8 @@ def run(options: Options) -> Findings:
     column = {name: [detail[name] for detail in details] for name in details[0]}
     against = "`lgb.train` from a DataFrame"
     rows = [
-        cost(
-            f"{len(details)} trials", "CPU s", sum(column["CPU s"]), against, sum(column["peer's CPU s"]), 2
-        ),
-        Row(
-            "their mean quality", "rank IC", mean(column["rank IC"]), against, mean(column["peer's rank IC"])
-        ),
+        cost(f"{len(details)} trials", "CPU s", sum(column["CPU s"]), against, sum(column["peer's CPU s"]), 2),
+        Row("their mean quality", "rank IC", mean(column["rank IC"]), against, mean(column["peer's rank IC"])),
     ]
     return Findings(market.description, rows, details)
 

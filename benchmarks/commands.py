@@ -27,8 +27,7 @@ def run(options: Options) -> Findings:
         "`report`": lambda: results.load(out).report(folder / "python.html"),
     }
     rows = [
-        Row(f"{what}, command", "s", run_module("stocktune", *words).wall_seconds)
-        for what, words in commands.items()
+        Row(f"{what}, command", "s", run_module("stocktune", *words).wall_seconds) for what, words in commands.items()
     ]
     for what, call in calls.items():
         started = time.perf_counter()

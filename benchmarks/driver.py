@@ -42,9 +42,7 @@ def run(options: Options) -> Findings:
         patch("stocktune.search.inputs._FRAMEWORK_BYTES", _WORKER_BYTES),
     ):
         found = search.run(
-            market.spec(
-                plugins=str(Path(__file__).with_name("idle_family.py")), families="idle", trials=trials
-            ),
+            market.spec(plugins=str(Path(__file__).with_name("idle_family.py")), families="idle", trials=trials),
             observer=meter,
             epochs=1,
             cpus=workers,

@@ -178,9 +178,7 @@ def broken_node():
         hold = order(bed.workers[0], "train-hold")
         driver = Driver(bed.head, *ON_CLUSTER, "run", "--epochs", 0.2)
         driver.until(lambda: jobs(bed.workers[0]))
-        broken = bed.add_node(
-            env={"PYTHONPATH": "/tmp/broken"}, files={"/tmp/broken/lightgbm.py": "import absent"}
-        )
+        broken = bed.add_node(env={"PYTHONPATH": "/tmp/broken"}, files={"/tmp/broken/lightgbm.py": "import absent"})
         print(f"exit {driver.end(timeout=300)}:", driver.said.splitlines()[-1])
         broken.kill()
         hold.unlink()

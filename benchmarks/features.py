@@ -38,16 +38,12 @@ def run(options: Options) -> Findings:
         cost("the same", "CPU s", ours["cpu_seconds"], against, peer["cpu_seconds"]),
         cost("the same, peak memory", "GB", ours["gigabytes"], against, peer["gigabytes"], 2),
     ]
-    return Findings(
-        f"{description} stocktune keeps {ours['rows']:,} rows, and pandas {peer['rows']:,}.", rows
-    )
+    return Findings(f"{description} stocktune keeps {ours['rows']:,} rows, and pandas {peer['rows']:,}.", rows)
 
 
 def _peer_can_read(bars: Path) -> bool:
     files = list(bars.iterdir()) if bars.is_dir() else [bars]
-    return all(file.suffix == ".parquet" for file in files) and {*COLUMNS} <= {
-        *dataset.dataset(bars).schema.names
-    }
+    return all(file.suffix == ".parquet" for file in files) and {*COLUMNS} <= {*dataset.dataset(bars).schema.names}
 
 
 def _ours(bars: Path, sectors: Path | None) -> int:

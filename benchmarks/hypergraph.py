@@ -51,9 +51,7 @@ def random_market(stocks: int) -> tuple[Panel, Examples]:
         day=day,
         age=day,
         features={"post": random.standard_normal((len(day), _WIDTH)).astype(np.float16)},
-        memberships=np.hstack(
-            [np.eye(n, dtype=bool)[of] for n, of in zip(_HYPEREDGES, columns, strict=True)]
-        ),
+        memberships=np.hstack([np.eye(n, dtype=bool)[of] for n, of in zip(_HYPEREDGES, columns, strict=True)]),
     )
     rows = np.flatnonzero(day >= _STEPS)
     return panel, Examples(rows, random.standard_normal(len(rows), np.float32))

@@ -56,9 +56,7 @@ def measure(folder: Path) -> tuple[float, float]:
 
 
 def main() -> None:
-    print(
-        "| input | rows | CPU seconds | peak GB | CPU seconds, cached |\n| --- | ---: | ---: | ---: | ---: |"
-    )
+    print("| input | rows | CPU seconds | peak GB | CPU seconds, cached |\n| --- | ---: | ---: | ---: | ---: |")
     for name, stocks, days in CASES:
         with tempfile.TemporaryDirectory() as bars, tempfile.TemporaryDirectory() as cache:
             os.environ["STOCKTUNE_CACHE"] = cache

@@ -45,9 +45,7 @@ def record(options: Options, file: Path) -> dict[str, Any]:
     if file.exists():
         recording = json.loads(file.read_text())
         if recording["setting"] != setting:
-            raise ValueError(
-                f"{file} was recorded on other data or rungs. Give its flags, or a new --curves."
-            )
+            raise ValueError(f"{file} was recorded on other data or rungs. Give its flags, or a new --curves.")
     wanted = {
         name: recording["studies"].setdefault(name, {"rungs": ladders[name].rungs, "curves": []})
         for name in options.studies or ladders

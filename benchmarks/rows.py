@@ -40,9 +40,7 @@ def level(what: str, unit: str, ours: float, least: float) -> Row:
     return Row(what, unit, ours, target=f"{least:g}", met=bool(ours >= least))
 
 
-def _compared(
-    what: str, unit: str, ours: float, against: str, peer: float, ratio: float, target: float | None
-) -> Row:
+def _compared(what: str, unit: str, ours: float, against: str, peer: float, ratio: float, target: float | None) -> Row:
     if target is None:
         return Row(what, unit, ours, against, peer, ratio)
     return Row(what, unit, ours, against, peer, ratio, f"{target:g}x", bool(ratio >= target))

@@ -63,9 +63,7 @@ def describe(spec: Spec) -> Record:
     plan = make_plan(spec)
     inputs = load_inputs(plan, {}, Observer())
     dataset, studies = inputs.prepared.dataset, len(plan.studies)
-    if plan.trials % studies or plan.trials < studies * max(
-        len(each.spaces) for each in plan.studies.values()
-    ):
+    if plan.trials % studies or plan.trials < studies * max(len(each.spaces) for each in plan.studies.values()):
         raise ValueError(f"--trials should be a multiple of {studies}, with one for every task and family.")
     panel, rungs = dataset.panel, dataset.rung_validation
     workload = {
@@ -108,9 +106,7 @@ def _ours(spec: Spec, seed: int, options: Options) -> Record:
     spec_file, out = options.scratch / "search.toml", options.scratch / f"search-{seed}"
     spec_file.write_text(tomli_w.dumps(spec.model_dump(exclude_none=True) | {"out": str(out)}))
     started = time.time()
-    used = run_module(
-        "stocktune", "search", spec_file, "--seed", seed, timeout=options.timeout, most_bytes=_MOST_BYTES
-    )
+    used = run_module("stocktune", "search", spec_file, "--seed", seed, timeout=options.timeout, most_bytes=_MOST_BYTES)
     if used.cut:
         return asdict(used)
     query = results.load(out).query
@@ -134,9 +130,7 @@ def _ours(spec: Spec, seed: int, options: Options) -> Record:
 def _peer(name: str, workload: Record, market: MarketFiles, options: Options) -> Record:
     given, found = options.scratch / "workload.json", options.scratch / f"{name}.json"
     given.write_text(json.dumps(workload | {"bars": str(market.bars), "sectors": str(market.sectors)}))
-    used = run_module(
-        f"benchmarks.peers.{name}_search", given, found, timeout=options.timeout, most_bytes=_MOST_BYTES
-    )
+    used = run_module(f"benchmarks.peers.{name}_search", given, found, timeout=options.timeout, most_bytes=_MOST_BYTES)
     return asdict(used) | ({} if used.cut else json.loads(found.read_text()))
 
 
@@ -165,9 +159,7 @@ def _rows(runs: dict[str, list[Record]]) -> list[Row]:
             merits, (unit, sign) = [_best(record)[task] for record in seeds], _figure(task)
             ours, spread = statistics.mean(merits), max(merits) - min(merits)
             what, target = f"best {task} finalist, validation", f"no worse, within {spread:.4f}"
-            rows.append(
-                Row(what, unit, sign * ours, against, sign * theirs, None, target, ours + spread >= theirs)
-            )
+            rows.append(Row(what, unit, sign * ours, against, sign * theirs, None, target, ours + spread >= theirs))
     return rows
 
 

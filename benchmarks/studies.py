@@ -40,9 +40,7 @@ class Studies:
 
     def warm_up(self, recipe: Recipe, threads: int = 1) -> None:
         """Does what a worker does once: importing the framework, binning features, transforming labels."""
-        learner = self.plan.families[recipe.family].learner_class()(
-            recipe, self.dataset.panel, Hardware(threads)
-        )
+        learner = self.plan.families[recipe.family].learner_class()(recipe, self.dataset.panel, Hardware(threads))
         learner.begin_training(self.dataset.examples[recipe.task])
 
     def reports(self, recipe: Recipe, schedule: Schedule, threads: int = 1) -> Iterator[Report]:

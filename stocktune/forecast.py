@@ -80,9 +80,7 @@ def predict(
     outputs, task, day = {}, recipes[0].task, panel.day[rows]
     for member, model in models.items():
         if model.recipe.family not in families:
-            raise InputError(
-                f'No plugin defines the family "{model.recipe.family}". Give its file with --plugins.'
-            )
+            raise InputError(f'No plugin defines the family "{model.recipe.family}". Give its file with --plugins.')
         learner = families[model.recipe.family].learner_class()(model.recipe, panel, Hardware())
         learner.load(model.weights)
         outputs[member] = Forecaster(learner, rows)()
@@ -120,17 +118,9 @@ def _usable(connection: sqlite3.Connection) -> list[int]:
 def _members(connection: sqlite3.Connection, trial: int) -> list[int]:
     if trial not in (usable := _usable(connection)):
         kept = ", ".join(map(str, usable)) or "none yet"
-        raise InputError(
-            f"Trial {trial} has no stored model. A run keeps the best of each task and family: {kept}."
-        )
-    family, params = connection.execute(
-        "SELECT family, params FROM trials WHERE trial = ?", (trial,)
-    ).fetchone()
-    return (
-        [int(member) for member in json.loads(params)["members"].split(",")]
-        if family == ENSEMBLE
-        else [trial]
-    )
+        raise InputError(f"Trial {trial} has no stored model. A run keeps the best of each task and family: {kept}.")
+    family, params = connection.execute("SELECT family, params FROM trials WHERE trial = ?", (trial,)).fetchone()
+    return [int(member) for member in json.loads(params)["members"].split(",")] if family == ENSEMBLE else [trial]
 
 
 def _model(connection: sqlite3.Connection, trial: int) -> _Model:
@@ -140,9 +130,7 @@ def _model(connection: sqlite3.Connection, trial: int) -> _Model:
 
 
 def _rows_from(bars: Bars, start: date | None) -> np.ndarray:
-    first_day = (
-        len(bars.calendar) - 1 if start is None else np.searchsorted(bars.calendar, np.datetime64(start))
-    )
+    first_day = len(bars.calendar) - 1 if start is None else np.searchsorted(bars.calendar, np.datetime64(start))
     if first_day == len(bars.calendar):
         raise InputError(f"--from {start} is after the last day to forecast from, {bars.calendar[-1]}.")
     return np.flatnonzero(bars.day >= first_day)
@@ -170,9 +158,7 @@ def _with_needed_options(market: Market, encoding: Encoding, rows: np.ndarray) -
 
 def _first_day_read(bars: Bars, rows: np.ndarray, recipes: list[Recipe]) -> int:
     """No model reads features of an earlier day, so those need not be computed."""
-    smoothing, lookback = (
-        max(int(each.params.get(name, 1)) for each in recipes) for name in ("smoothing", "lookback")
-    )
+    smoothing, lookback = (max(int(each.params.get(name, 1)) for each in recipes) for name in ("smoothing", "lookback"))
     predicted = np.flatnonzero(bars.day > bars.day[rows].min() - smoothing)
     return int(bars.day[np.maximum(predicted - lookback + 1, bars.bounds[bars.stock[predicted]])].min())
 

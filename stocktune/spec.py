@@ -102,9 +102,7 @@ class SplitSpec(Section):
         given = [(name, day) for name, day in self if day is not None]
         for (earlier, first), (later, second) in pairwise(given):
             if first >= second:
-                raise ValueError(
-                    f"has {earlier} ({first}) on or after {later} ({second}); it should be before"
-                )
+                raise ValueError(f"has {earlier} ({first}) on or after {later} ({second}); it should be before")
         return self
 
 
@@ -127,14 +125,10 @@ class SearchSpec(Section):
     tasks: Annotated[tuple[Task, ...], Listed, Distinct] | None = None
     families: Annotated[tuple[str, ...], Listed, Distinct] | None = None
     networks: Annotated[tuple[Annotated[int, Field(ge=1, le=27)], ...], Listed, Distinct] | None = None
-    trials: int | None = Field(
-        default=None, ge=1, le=100_000
-    )  # default: 200, or all the networks or grid points
+    trials: int | None = Field(default=None, ge=1, le=100_000)  # default: 200, or all the networks or grid points
     epochs: float | None = Field(default=None, gt=0, le=10_000)
     time: Duration | None = None  # seconds
-    lookback: int | None = Field(
-        default=None, ge=2, le=250
-    )  # days in a window, for every family that reads one
+    lookback: int | None = Field(default=None, ge=2, le=250)  # days in a window, for every family that reads one
     plugins: Annotated[tuple[Location, ...], Listed] = ()  # Python files or modules that define more families
     objective: Objective = "auto"
     sampler: Literal["tpe", "random", "grid"] = "tpe"
@@ -158,9 +152,7 @@ class TradingSpec(Section):
 class ResourceSpec(Section):
     address: str | None = None
     cpus: int | None = Field(default=None, ge=1)
-    cpus_per_trial: int | None = Field(
-        default=None, ge=1
-    )  # default: 1, or more when slots outnumber what TPE can use
+    cpus_per_trial: int | None = Field(default=None, ge=1)  # default: 1, or more when slots outnumber what TPE can use
     gpus_per_trial: float = Field(default=0.0, ge=0, le=1)
 
 
@@ -179,9 +171,7 @@ class Spec(Section):
 SpecSource = Spec | Mapping[str, Any] | str | PathLike[str]
 
 _SECTIONS: dict[str, Any] = {
-    name: type(field.default)
-    for name, field in Spec.model_fields.items()
-    if isinstance(field.default, Section)
+    name: type(field.default) for name, field in Spec.model_fields.items() if isinstance(field.default, Section)
 }
 _SECTION_OF = {key: name for name, section in _SECTIONS.items() for key in section.model_fields}
 
@@ -208,11 +198,7 @@ def load_spec(source: SpecSource | None = None, **flags: Any) -> Spec:
 
 def take_frames(flags: dict[str, Any]) -> dict[str, Any]:
     """Removes and returns the DataFrames that stand in for paths, which no spec can hold."""
-    return {
-        name: flags.pop(name)
-        for name in ("bars", "sectors", "options")
-        if hasattr(flags.get(name), "columns")
-    }
+    return {name: flags.pop(name) for name in ("bars", "sectors", "options") if hasattr(flags.get(name), "columns")}
 
 
 def parse_day(value: date | str | None, flag: str) -> date | None:

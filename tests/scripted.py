@@ -47,7 +47,6 @@ class Scripted(Learner):
 
 START = {"features": "paper", "fault": "none", "sleep": 0.0, "spin": 0.0, "best_at": 18, "x": 0.5}
 PARAMETERS = tuple(
-    Parameter(name, Range(0.0, 1.0) if name == "x" else Choice((value,)), Any)
-    for name, value in START.items()
+    Parameter(name, Range(0.0, 1.0) if name == "x" else Choice((value,)), Any) for name, value in START.items()
 )
 FAMILIES = [Family(Space("scripted", ("rank",), PARAMETERS, (START,), Budget("samples", 1800, 60)), Scripted)]

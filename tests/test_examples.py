@@ -47,9 +47,7 @@ def test_the_posts_spec_reads_the_competitions_folders(tmp_path):
         "NewMarketSegment": ["Prime", "Growth"],
         "Section/Products": ["First", "Second"],
     }
-    listing = pd.DataFrame(
-        {"SecuritiesCode": range(1301, 1321), **{name: 10 * two for name, two in groups.items()}}
-    )
+    listing = pd.DataFrame({"SecuritiesCode": range(1301, 1321), **{name: 10 * two for name, two in groups.items()}})
     listing.to_csv(jpx / "stock_list.csv", index=False)
 
     spec = load_spec(shutil.copy(EXAMPLES / "post-hypergraph.toml", tmp_path))

@@ -14,9 +14,7 @@ def written(folder, text, encoding="utf-8"):
 
 def test_flags_override_a_file_whose_paths_start_at_its_folder(tmp_path):
     text = '[data]\nbars = "bars.csv"\n[search]\ntrials = 5\nseed = 3\nplugins = ["own.py", "package"]'
-    spec = load_spec(
-        written(tmp_path, text, "utf-8-sig"), trials="7", tasks="rank, binary,rank", time="1h30m"
-    )
+    spec = load_spec(written(tmp_path, text, "utf-8-sig"), trials="7", tasks="rank, binary,rank", time="1h30m")
     assert spec.data.bars == str(tmp_path / "bars.csv")
     assert spec.search.plugins == (str(tmp_path / "own.py"), "package")
     assert (spec.search.trials, spec.search.seed, spec.search.time) == (7, 3, 5400)

@@ -102,9 +102,7 @@ def rich_features(bars: DataFrame, paper: DataFrame, sector: Series) -> tuple[Da
 
     def season(days_ago: int, days: int) -> Series:
         gained = totals.shift(days_ago - days, fill_value=0) - totals.shift(days_ago, fill_value=0)
-        return Series(
-            gained.to_numpy()[totals.index.get_indexer(date), totals.columns.get_indexer(stocks.key)]
-        )
+        return Series(gained.to_numpy()[totals.index.get_indexer(date), totals.columns.get_indexer(stocks.key)])
 
     def volume_trend(recent: int, usual: int) -> Series:
         return mean(log_volume, recent) - mean(log_volume, usual)

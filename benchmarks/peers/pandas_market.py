@@ -26,8 +26,7 @@ def prepare(workload: dict[str, Any]) -> Data:
     closes, day = bars["close"].set_axis([date, stock]).unstack(), pd.factorize(date, sort=True)[0]
     moves = (closes.shift(-1) / closes - 1).round(9)
     ahead, target = (
-        pd.Series(table.to_numpy()[day, closes.columns.get_indexer(stock)])
-        for table in (moves, moves.shift(-1))
+        pd.Series(table.to_numpy()[day, closes.columns.get_indexer(stock)]) for table in (moves, moves.shift(-1))
     )
     by_day = target.groupby(date)
     labels = {

@@ -132,8 +132,7 @@ class _TransformerBlock(keras.Layer):
         steps, first = windows.shape[1], self.span - 1
         normed = self.first_norm(windows)
         queries, keys, values = (
-            keras.ops.reshape(project(normed), (-1, steps, self.heads, self.head_size))
-            for project in self.projections
+            keras.ops.reshape(project(normed), (-1, steps, self.heads, self.head_size)) for project in self.projections
         )
         place = np.arange(steps) - np.arange(steps - first)[:, None]  # of each key in each query's span
         bias = keras.ops.transpose(self.position_bias(place.clip(0, first)), (2, 0, 1))

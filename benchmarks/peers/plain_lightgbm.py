@@ -48,9 +48,7 @@ def train(
         booster = state.model
         assert isinstance(booster, lgb.Booster)
         if state.iteration + 1 in checks:
-            ((_, _, goes_on, *_),) = booster.eval_valid(
-                lambda scores, _: ("", on_check(booster, scores), True)
-            )
+            ((_, _, goes_on, *_),) = booster.eval_valid(lambda scores, _: ("", on_check(booster, scores), True))
             if not goes_on:
                 raise lgb.EarlyStopException(state.iteration, [])
 

@@ -59,9 +59,7 @@ def fit(trial: Trial, referee: Referee) -> None:
                 weight.data.mul_(1 - referee.learning_rate * params["weight_decay"])
             optimiser.step()
             done += len(rows)
-        if not referee.goes_on(
-            _scores(model, referee.rows), lambda path: torch.save(model.state_dict(), path)
-        ):
+        if not referee.goes_on(_scores(model, referee.rows), lambda path: torch.save(model.state_dict(), path)):
             return
 
 

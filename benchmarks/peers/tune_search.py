@@ -59,9 +59,7 @@ def _space(study: Study, asked: optuna.Trial) -> dict[str, Any]:
 def _search(study: Study, training: dict, data: Data | Path, habits: Habits, folder: Path) -> list[dict]:
     rungs = habits.rungs(study)
     starts = [{"family": family, **params} for family, params in study["starts"]]
-    trainable = tune.with_parameters(
-        train, data=data, study=study, rungs=rungs, training=training, folder=folder
-    )
+    trainable = tune.with_parameters(train, data=data, study=study, rungs=rungs, training=training, folder=folder)
     results = tune.Tuner(
         tune.with_resources(trainable, {"cpu": 1}),
         tune_config=tune.TuneConfig(

@@ -38,9 +38,7 @@ def _start_up_began() -> float:
     return began
 
 
-def train(
-    config: dict[str, Any], data: Data | Path, study: Study, rungs: Rungs, training: dict, folder: Path
-) -> None:
+def train(config: dict[str, Any], data: Data | Path, study: Study, rungs: Rungs, training: dict, folder: Path) -> None:
     started = _start_up_began()
     model_file = folder / f"{tune.get_context().get_trial_id()}.model"
     trial = Trial(_loaded(data), study["task"], config["family"], config, model_file)

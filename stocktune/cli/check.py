@@ -13,9 +13,7 @@ if TYPE_CHECKING:
 
 def check(
     spec_file: Annotated[str | None, typer.Argument(metavar="[SPEC.toml]", show_default=False)] = None,
-    bars: Annotated[
-        str | None, typer.Option(metavar="PATH", help="Daily bars: a file, a folder or a URI.")
-    ] = None,
+    bars: Annotated[str | None, typer.Option(metavar="PATH", help="Daily bars: a file, a folder or a URI.")] = None,
     sectors: Annotated[str | None, typer.Option(metavar="PATH", help="Each stock's sector.")] = None,
     options: Annotated[str | None, typer.Option(metavar="PATH", help="Index options.")] = None,
     date_order: Annotated[

@@ -60,9 +60,7 @@ def with_spec(command: Callable[..., None]) -> Callable[..., None]:
     dry_run = typer.Option("--dry-run", help="Check the data, spec and cluster, and print the plan.")
     own = [p for p in inspect.signature(command).parameters.values() if p.name not in ("spec", "dry_run")]
     parameters = [
-        parameter(
-            "spec_file", Annotated[str | None, typer.Argument(metavar="[SPEC.toml]", show_default=False)]
-        ),
+        parameter("spec_file", Annotated[str | None, typer.Argument(metavar="[SPEC.toml]", show_default=False)]),
         *(parameter(name, Annotated[str | None, flag(name)]) for name in _FLAGS),
         parameter("dry_run", Annotated[bool, dry_run], False),
         *(parameter(extra.name, extra.annotation, extra.default) for extra in own),

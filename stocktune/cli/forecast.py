@@ -12,15 +12,11 @@ from stocktune.cli.tables import Format, FormatOption, OutOption, print_table
 def predict(
     run: Annotated[str, typer.Argument(metavar="RUN", show_default=False)],
     bars: Annotated[str, flag("bars")],
-    sectors: Annotated[
-        str | None, typer.Option(metavar="PATH", help="Sectors of newly listed stocks.")
-    ] = None,
+    sectors: Annotated[str | None, typer.Option(metavar="PATH", help="Sectors of newly listed stocks.")] = None,
     options: Annotated[str | None, flag("options")] = None,
     trial: Annotated[int | None, typer.Option(metavar="N", help="Default: the task's best.")] = None,
     task: Annotated[str | None, typer.Option(metavar="T", help="Default: rank, if the run has it.")] = None,
-    start: Annotated[
-        str | None, typer.Option("--from", metavar="DATE", help="Default: the last day.")
-    ] = None,
+    start: Annotated[str | None, typer.Option("--from", metavar="DATE", help="Default: the last day.")] = None,
     end: Annotated[str | None, typer.Option("--to", metavar="DATE", help="Ignore later bars.")] = None,
     plugins: Annotated[str | None, flag("plugins")] = None,
     jpx: Annotated[bool, typer.Option("--jpx", help="The JPX competition's submission layout.")] = False,

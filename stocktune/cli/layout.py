@@ -51,9 +51,7 @@ def lay_out(frame: pd.DataFrame, keys: int = 1) -> str:
 def listed(values: dict[str, str]) -> str:
     """One name and its value on each line."""
     width = max(map(_width, values), default=0)
-    return "\n".join(
-        f"{name}{' ' * (width - _width(name))}{_GAP}{text}".rstrip() for name, text in values.items()
-    )
+    return "\n".join(f"{name}{' ' * (width - _width(name))}{_GAP}{text}".rstrip() for name, text in values.items())
 
 
 def paragraph(text: str) -> str:

@@ -47,9 +47,7 @@ def top(
     family: Annotated[str | None, typer.Option(metavar="LIST", help="Only these families.")] = None,
     where: Annotated[
         str | None,
-        typer.Option(
-            metavar="EXPR", help="SQL over columns and parameters: \"activation = 'relu' and epochs > 1\"."
-        ),
+        typer.Option(metavar="EXPR", help="SQL over columns and parameters: \"activation = 'relu' and epochs > 1\"."),
     ] = None,
     by: Annotated[
         str | None, typer.Option(metavar="COLUMN", help="Order by this column or parameter, best first.")
@@ -71,9 +69,7 @@ def show(
     trial: Annotated[int, typer.Argument(metavar="TRIAL", help="Its number.", show_default=False)],
     part: Annotated[
         Part,
-        typer.Option(
-            metavar="NAME", help=f"One table alone: {', '.join(list(Part)[1:])}.", show_default=False
-        ),
+        typer.Option(metavar="NAME", help=f"One table alone: {', '.join(list(Part)[1:])}.", show_default=False),
     ] = Part.trial,
     format: FormatOption = Format.table,
     out: OutOption = None,
@@ -113,9 +109,7 @@ def query(
 
 def report(
     run: RunArgument,
-    out: Annotated[
-        str | None, typer.Option(metavar="FILE", help="Default: report.html in the run's folder.")
-    ] = None,
+    out: Annotated[str | None, typer.Option(metavar="FILE", help="Default: report.html in the run's folder.")] = None,
 ) -> None:
     """Write one HTML page about a run, which works offline, and print its path."""
     print(load(run).report(out))

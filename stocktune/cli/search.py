@@ -29,9 +29,7 @@ def search(spec: "Spec", dry_run: bool, format: FormatOption = Format.table) -> 
 def resume(
     run: Annotated[str, typer.Argument(metavar="RUN", show_default=False)],
     spec: Annotated[str | None, typer.Argument(metavar="[SPEC.toml]", show_default=False)] = None,
-    trials: Annotated[
-        str | None, typer.Option(metavar="TOTAL", help="Extend the search to this many.")
-    ] = None,
+    trials: Annotated[str | None, typer.Option(metavar="TOTAL", help="Extend the search to this many.")] = None,
     time: Annotated[str | None, flag("time")] = None,
     bars: Annotated[str | None, flag("bars")] = None,
     sectors: Annotated[str | None, flag("sectors")] = None,

@@ -9,9 +9,7 @@ from stocktune.errors import InputError
 
 
 def simulate(
-    file: Annotated[
-        str, typer.Argument(metavar="FILE", help="A new .csv or .parquet file.", show_default=False)
-    ],
+    file: Annotated[str, typer.Argument(metavar="FILE", help="A new .csv or .parquet file.", show_default=False)],
     stocks: int = 200,
     days: int = 1000,
     signal: Annotated[float, typer.Option(help="About the rank IC of the true edge; 0 has none.")] = 0.1,

@@ -115,23 +115,15 @@ def trial(frame: pd.DataFrame) -> str:
         paragraph(text["status"].capitalize() + (f": {text['reason']}" if text["reason"] else "")),
         *(paragraph(f"Lost its worker: {printable(cause)}") for cause in row["incidents"]),
     )
-    page.add(
-        "Parameters", listed({printable(name): printable(str(each)) for name, each in row["params"].items()})
-    )
+    page.add("Parameters", listed({printable(name): printable(str(each)) for name, each in row["params"].items()}))
     if costs := {name: text[name] for name in _COSTS if text[name]}:
         page.add("Cost", listed(costs))
     page.note(*(note.lstrip("!~ ") for note in for_people(frame, ["status", *_COSTS])[1]))
 
-    names = list(
-        dict.fromkeys([*(name[4:] for name in figures(row["task"], "", "val")), *TRADING, "stocks", "days"])
-    )
-    periods = {
-        period: [text.get(f"{period}_{name}", "") for name in names] for period in ("train", "val", "test")
-    }
+    names = list(dict.fromkeys([*(name[4:] for name in figures(row["task"], "", "val")), *TRADING, "stocks", "days"]))
+    periods = {period: [text.get(f"{period}_{name}", "") for name in names] for period in ("train", "val", "test")}
     if periods := {period: texts for period, texts in periods.items() if any(texts)}:
-        aligned = {
-            period: [each.rjust(max(map(len, texts))) for each in texts] for period, texts in periods.items()
-        }
+        aligned = {period: [each.rjust(max(map(len, texts))) for each in texts] for period, texts in periods.items()}
         page.add(lay_out(pd.DataFrame({"figure": names, **aligned})))
     if row["curve"]:
         curve = pd.DataFrame(row["curve"])
@@ -160,11 +152,7 @@ def _across_rungs(rows: pd.DataFrame) -> pd.DataFrame:
     values, medians = formatted("value", rows["value"]), formatted("objective", rows["median_objective"])
     for value, work, median, trials in zip(values, rows["work"], medians, rows["trials"], strict=True):
         table[f"{work:,}"][value] = f"{median} ({trials})"
-    return (
-        pd.DataFrame(table, index=list(dict.fromkeys(values)))
-        .rename_axis(rows["parameter"].iloc[0])
-        .reset_index()
-    )
+    return pd.DataFrame(table, index=list(dict.fromkeys(values))).rename_axis(rows["parameter"].iloc[0]).reset_index()
 
 
 def _verdict(row: pd.DataFrame) -> Iterator[str]:

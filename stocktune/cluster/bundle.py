@@ -49,9 +49,7 @@ def write_bundle(spec: Spec, archive: Path) -> list[str]:
     try:
         _write(archive, tomli_w.dumps(table), files)
     except OSError as error:
-        raise InputError(
-            f"{error.filename or archive}: cannot be packed for upload: {error.strerror}."
-        ) from None
+        raise InputError(f"{error.filename or archive}: cannot be packed for upload: {error.strerror}.") from None
     return notes
 
 
@@ -73,11 +71,7 @@ def _data_listing(path: Path, folder: str) -> tuple[str, dict[str, Path]]:
 def _module_listing(plugin: str) -> dict[str, Path]:
     """A module or package that is not installed, for the job's working folder, from which it is imported."""
     name = plugin.partition(".")[0]
-    found = (
-        find_spec(name)
-        if name.isidentifier() and name != "stocktune" and not plugin.endswith(".py")
-        else None
-    )
+    found = find_spec(name) if name.isidentifier() and name != "stocktune" and not plugin.endswith(".py") else None
     if found is None:
         return {}
     files = {

@@ -56,9 +56,7 @@ def inspect_nodes() -> list[NodeReport]:
                 f"Node {address} could not run a task: {str(error).strip().splitlines()[-1]} "
                 "Check that nodes can reach each other on all ports, and restart Ray there."
             ) from None
-        amounts = [
-            int(node["Resources"].get(name, 0)) for name in ("CPU", "GPU", "memory", "object_store_memory")
-        ]
+        amounts = [int(node["Resources"].get(name, 0)) for name in ("CPU", "GPU", "memory", "object_store_memory")]
         reports.append(NodeReport(address, amounts[0], amounts[1], amounts[2], amounts[3], versions))
     return sorted(reports, key=lambda report: report.address)
 
@@ -75,9 +73,7 @@ def check_nodes(reports: Sequence[NodeReport]) -> None:
         if version is not None and _series(report.versions[name]) != _series(version)
     ]
     if problems:
-        cure = (
-            "Install the same packages on every node (pip install -c constraints.txt) and restart Ray there."
-        )
+        cure = "Install the same packages on every node (pip install -c constraints.txt) and restart Ray there."
         raise InputError("\n".join([*problems[:10], cure]))
 
 

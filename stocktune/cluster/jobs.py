@@ -56,18 +56,14 @@ class Job:
             while not (job := self.client.get_job_info(self.name)).status.is_terminal():
                 time.sleep(1)
         except (OSError, RuntimeError, aiohttp.ClientError) as error:
-            raise SearchError(
-                f"Lost touch with the job, which may still run: {error}\n{self.advice()}"
-            ) from None
+            raise SearchError(f"Lost touch with the job, which may still run: {error}\n{self.advice()}") from None
         if job.status == JobStatus.SUCCEEDED:
             return 0
         if job.status == JobStatus.STOPPED:
             return 130
         if job.driver_exit_code in (1, 2, 130):
             return int(job.driver_exit_code)  # the search has said why
-        raise SearchError(
-            f"The job {self.name} failed: {(job.message or '').partition(', last available')[0]}"
-        )
+        raise SearchError(f"The job {self.name} failed: {(job.message or '').partition(', last available')[0]}")
 
     def advice(self) -> str:
         target = shlex.join(["--address", redacted(self.address), self.name])
@@ -135,9 +131,7 @@ def _job_server(address: str) -> Iterator[JobSubmissionClient]:
             "dashboard port (8265) is forwarded to this machine."
         ) from None
     if version.split(".")[:2] != ray.__version__.split(".")[:2]:
-        raise InputError(
-            f"{place}: the cluster runs Ray {version}. Install Ray {ray.__version__} on every node."
-        )
+        raise InputError(f"{place}: the cluster runs Ray {version}. Install Ray {ray.__version__} on every node.")
     for chatty in ("ray", "ray.dashboard.modules.dashboard_sdk", "ray.dashboard.modules.job.sdk"):
         logging.getLogger(chatty).setLevel(logging.ERROR)
     try:

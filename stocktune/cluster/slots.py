@@ -117,9 +117,7 @@ def _node_resources() -> list[Mapping[str, float]]:
 
 def _may_grow(resources: ResourceSpec) -> bool:
     """Ray does not say whether an autoscaler runs, but `ray up` and KubeRay label nodes with their group."""
-    return resources.address is not None and any(
-        "ray.io/node-group" in node["Labels"] for node in ray.nodes()
-    )
+    return resources.address is not None and any("ray.io/node-group" in node["Labels"] for node in ray.nodes())
 
 
 def _count(slot: Slot, resources: ResourceSpec, nodes: list[Mapping[str, float]]) -> int:

@@ -34,9 +34,7 @@ def score(
     scored = scored[np.argsort(row[scored])]
     period = Outcomes(bars, settings.labels).period(row[scored])
     figures = evaluate(forecast["score"].to_numpy()[scored], "rank", period, settings.trading.cost_bp).figures
-    shown = {
-        name: value for name, value in figures.items() if name not in ("log_loss", "accuracy", "majority")
-    }
+    shown = {name: value for name, value in figures.items() if name not in ("log_loss", "accuracy", "majority")}
     return pd.DataFrame([{"days": None, **shown, "unscored": len(forecast) - len(scored)}])
 
 

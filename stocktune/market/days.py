@@ -31,9 +31,7 @@ def centred_ranks(values: np.ndarray, scale: float = 1.0, dtype: DTypeLike = np.
     from_front += count - from_back[..., ::-1]
     rank_of = (np.arange(-count, count) * (scale / 2 / count)).astype(dtype)
     ranks = np.empty(values.shape, dtype)
-    ranks.ravel()[order + np.arange(0, values.size, count).reshape(*values.shape[:-1], 1)] = rank_of.take(
-        from_front
-    )
+    ranks.ravel()[order + np.arange(0, values.size, count).reshape(*values.shape[:-1], 1)] = rank_of.take(from_front)
     return ranks
 
 

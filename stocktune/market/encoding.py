@@ -27,9 +27,7 @@ class Encoding:
     @classmethod
     def from_json(cls, text: str) -> Self:
         stored = json.loads(text)
-        return cls(
-            {name: Scaler(**scaler) for name, scaler in stored["scalers"].items()}, Groups(**stored["groups"])
-        )
+        return cls({name: Scaler(**scaler) for name, scaler in stored["scalers"].items()}, Groups(**stored["groups"]))
 
 
 def fingerprints(market: Market) -> dict[str, str | None]:
@@ -65,8 +63,7 @@ def apply_panel(market: Market, encoding: Encoding, first_day: int = 0) -> Panel
     """Features before `first_day` are left out, as zeros."""
     sectors = encoding.groups.sectors(market.bars.codes)
     features = {
-        name: apply_features(name, market, sectors, scaler, first_day)
-        for name, scaler in encoding.scalers.items()
+        name: apply_features(name, market, sectors, scaler, first_day) for name, scaler in encoding.scalers.items()
     }
     return _panel(market.bars, features, encoding.groups)
 

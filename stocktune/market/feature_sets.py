@@ -29,9 +29,7 @@ class FeatureSet:
     raw_levels: bool = False  # adjusted levels carry later splits and dividends
 
 
-def _over(
-    name: str, horizons: tuple[int, ...], formula: Callable[[History, int], np.ndarray]
-) -> dict[str, Formula]:
+def _over(name: str, horizons: tuple[int, ...], formula: Callable[[History, int], np.ndarray]) -> dict[str, Formula]:
     def at(days: int) -> Formula:
         return lambda stock: formula(stock, days)
 
@@ -91,9 +89,7 @@ _RICH = FeatureSet(
         "volume_5_over_20": lambda stock: stock.volume_trend(5, 20),
         "volume_20_over_240": lambda stock: stock.volume_trend(20, 240),
         "volume_volatility": lambda stock: deviation(stock.log_volume, 10),
-        "high_with_volume": lambda stock: correlation(
-            stock.log_close + stock.above_close, stock.log_volume, 10
-        ),
+        "high_with_volume": lambda stock: correlation(stock.log_close + stock.above_close, stock.log_volume, 10),
         "move_on_volume": lambda stock: mean(stock.excess * stock.volume_trend(1, 60), 60),
         "unchanged_share": lambda stock: mean((np.abs(stock.move) < 1e-9).astype(float), 60),
         **_over("over_sector", (1, 5), lambda stock, days: mean(stock.move - stock.sector, days)),

@@ -26,9 +26,7 @@ class Scaler:
     deviation: list[float]
 
 
-def fit_features(
-    name: str, market: Market, sector: np.ndarray, training_rows: np.ndarray
-) -> tuple[np.ndarray, Scaler]:
+def fit_features(name: str, market: Market, sector: np.ndarray, training_rows: np.ndarray) -> tuple[np.ndarray, Scaler]:
     """(rows, width) features, scaled by the training rows alone. `sector` numbers each stock's; -1 is none."""
     values, names, scaled = _unscaled(name, market, sector, first_day=0)
     sample = values[training_rows[:: -(-len(training_rows) // _SCALER_ROWS)], :scaled]
@@ -38,16 +36,12 @@ def fit_features(
     return _scale(name, values, market.bars, scaler, first_day=0), scaler
 
 
-def apply_features(
-    name: str, market: Market, sector: np.ndarray, scaler: Scaler, first_day: int
-) -> np.ndarray:
+def apply_features(name: str, market: Market, sector: np.ndarray, scaler: Scaler, first_day: int) -> np.ndarray:
     """The same with a stored scaler. Rows before `first_day` are left as zeros."""
     return _scale(name, _unscaled(name, market, sector, first_day)[0], market.bars, scaler, first_day)
 
 
-def _unscaled(
-    name: str, market: Market, sector: np.ndarray, first_day: int
-) -> tuple[np.ndarray, list[str], int]:
+def _unscaled(name: str, market: Market, sector: np.ndarray, first_day: int) -> tuple[np.ndarray, list[str], int]:
     """The values, their names, and how many of the columns are to be standardised."""
     bars, chosen = market.bars, FEATURE_SETS[name]
     daily: dict[str, np.ndarray] = {}
@@ -57,9 +51,7 @@ def _unscaled(
     names = [*chosen.scaled, *daily, *bars.extras, *ranked]
 
     # Half precision holds ratios well enough, but not levels or a user's own units.
-    values = np.zeros(
-        (len(bars.day), len(names)), np.float32 if chosen.raw_levels or bars.extras else np.float16
-    )
+    values = np.zeros((len(bars.day), len(names)), np.float32 if chosen.raw_levels or bars.extras else np.float16)
     mean_moves = cache(lambda: _mean_moves(bars, sector))
     for listed, first, stop in _spans_from(bars, first_day):
         rows = slice(max(listed, first - LONGEST_MEMORY), stop)

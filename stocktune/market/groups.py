@@ -40,9 +40,7 @@ def fit_groups(market: Market, training_days: range) -> Groups:
     members = sector_members(market) or {"cluster": _clusters(bars, training_days)}
     in_training = (bars.day >= training_days.start) & (bars.day < training_days.stop)
     trained = bars.codes[np.bincount(bars.stock[in_training], minlength=len(bars.codes)) > 0]
-    hyperedges = {
-        (way, group_of[code]) for way, group_of in members.items() for code in trained if code in group_of
-    }
+    hyperedges = {(way, group_of[code]) for way, group_of in members.items() for code in trained if code in group_of}
     return Groups(members, sorted(hyperedges), clustered=market.sectors is None)
 
 

@@ -88,9 +88,7 @@ class History:
     def excess_in_season(self, days_ago: int, days: int) -> np.ndarray:
         """The move against the market over the calendar `days` that began `days_ago`, which is more."""
         total = np.r_[0, np.cumsum(np.clip(self.excess, -0.05, 0.05))]
-        start, end = (
-            np.searchsorted(self.date, self.date - ago, "right") for ago in (days_ago, days_ago - days)
-        )
+        start, end = (np.searchsorted(self.date, self.date - ago, "right") for ago in (days_ago, days_ago - days))
         return total[end] - total[start]
 
     def mean_over_close(self, days: int) -> np.ndarray:

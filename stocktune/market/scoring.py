@@ -59,18 +59,14 @@ def _blank(period: Period) -> np.ndarray:
     return daily
 
 
-def _classify(
-    probabilities: np.ndarray, actual: np.ndarray, day: np.ndarray, daily: np.ndarray
-) -> np.ndarray:
+def _classify(probabilities: np.ndarray, actual: np.ndarray, day: np.ndarray, daily: np.ndarray) -> np.ndarray:
     """Fills in the classification columns of `daily`, and returns the confusion matrix."""
     labelled = np.flatnonzero(actual >= 0)
     actual, day, count = actual[labelled].astype(np.intp), day[labelled], probabilities.shape[1]
     forecast = probabilities.argmax(axis=1)[labelled]
     daily["labelled"] = np.bincount(day, minlength=len(daily))
     per_row = {
-        "log_loss": -np.log(
-            np.maximum(probabilities[labelled, actual], _LEAST_PROBABILITY), dtype=np.float64
-        ),
+        "log_loss": -np.log(np.maximum(probabilities[labelled, actual], _LEAST_PROBABILITY), dtype=np.float64),
         "accuracy": forecast == actual,
         "majority": actual == np.bincount(actual, minlength=count).argmax(),
     }

@@ -25,13 +25,9 @@ def simulate(stocks: int = 200, days: int = 1000, signal: float = 0.1, seed: int
     next two days' returns. It is 50% reversal of the day's own move, 25% its size, 25% the sector's move.
     """
     if stocks < 1 or days < 2 or stocks * days > _MOST_ROWS or days > 50_000:
-        raise InputError(
-            f"A simulation needs a stock or more, 2 to 50,000 days, and at most {_MOST_ROWS:,} rows."
-        )
+        raise InputError(f"A simulation needs a stock or more, 2 to 50,000 days, and at most {_MOST_ROWS:,} rows.")
     if not 0 <= signal <= 0.5 or seed < 0:
-        raise InputError(
-            f"The signal should be from 0 to 0.5 and the seed 0 or more, got {signal} and {seed}."
-        )
+        raise InputError(f"The signal should be from 0 to 0.5 and the seed 0 or more, got {signal} and {seed}.")
     rng = np.random.default_rng(seed)
     sector = rng.permutation(stocks) % max(2, stocks // _STOCKS_PER_SECTOR)
     moves, edge = _moves(rng, sector, days, signal)
@@ -39,9 +35,7 @@ def simulate(stocks: int = 200, days: int = 1000, signal: float = 0.1, seed: int
     volatility = rng.uniform(0.012, 0.028, stocks) * turbulence[:, None]
 
     listed = np.arange(days)[:, None] >= np.where(rng.random(stocks) < 0.1, rng.integers(0, days, stocks), 0)
-    listed &= np.arange(days)[:, None] <= np.where(
-        rng.random(stocks) < 0.03, rng.integers(0, days, stocks), days
-    )
+    listed &= np.arange(days)[:, None] <= np.where(rng.random(stocks) < 0.03, rng.integers(0, days, stocks), days)
     halts = np.cumsum(rng.random((days + 5, stocks)) < 0.002, axis=0)
     traded = halts[5:] == halts[:-5]
     returns = np.where(traded, moves * volatility, 0)
@@ -76,9 +70,7 @@ def simulate(stocks: int = 200, days: int = 1000, signal: float = 0.1, seed: int
     )
 
 
-def _moves(
-    rng: np.random.Generator, sector: np.ndarray, days: int, signal: float
-) -> tuple[np.ndarray, np.ndarray]:
+def _moves(rng: np.random.Generator, sector: np.ndarray, days: int, signal: float) -> tuple[np.ndarray, np.ndarray]:
     """(days, stocks) returns in units of their deviation, and each day's edge."""
     moves = (
         np.sqrt(_MARKET_SHARE) * rng.standard_normal((days, 1))

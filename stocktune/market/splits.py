@@ -38,9 +38,7 @@ def split_days(calendar: np.ndarray, spec: SplitSpec, horizon: int) -> Split:
     # A position is entered a day after the forecast and held for `horizon` days. Windows only look
     # back, so no lookback can carry a later period into an earlier one.
     purged = horizon + 1
-    split = Split(
-        range(start, validation - purged), range(validation, test - purged), range(test, end - purged)
-    )
+    split = Split(range(start, validation - purged), range(validation, test - purged), range(test, end - purged))
     for name, fewest in _FEWEST_DAYS.items():
         days = len(getattr(split, name))
         if days < fewest * horizon:

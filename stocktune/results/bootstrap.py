@@ -27,9 +27,7 @@ class Estimate:
 
     def __sub__(self, other: "Estimate") -> "Estimate":
         """The paired difference, for two series of the same days."""
-        return Estimate(
-            self.value - other.value, self.influence - other.influence, max(self.span, other.span)
-        )
+        return Estimate(self.value - other.value, self.influence - other.influence, max(self.span, other.span))
 
 
 def estimate(daily: np.ndarray, figure: str, horizon: int) -> Estimate | None:
@@ -72,9 +70,7 @@ def interval(found: Estimate | None, confidence: float) -> tuple[float, float] |
     # Each end is the wider of the equal-tailed and the symmetric one: a sample shows only part of its skew.
     lowest, highest = np.quantile(pivots, [(1 - confidence) / 2, (1 + confidence) / 2])
     either = np.quantile(np.abs(pivots), confidence)
-    return float(found.value - error * max(highest, either)), float(
-        found.value + error * max(-lowest, either)
-    )
+    return float(found.value - error * max(highest, either)), float(found.value + error * max(-lowest, either))
 
 
 def block_length(influence: np.ndarray, span: int) -> int:

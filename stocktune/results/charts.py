@@ -86,9 +86,7 @@ class TaskCharts:
                 for name in ("work", "objective", "trial")
             )
             traces.append(
-                self._of_family(
-                    family, x=x, y=y, text=text, mode="lines+markers", opacity=0.7, line={"width": 1}
-                )
+                self._of_family(family, x=x, y=y, text=text, mode="lines+markers", opacity=0.7, line={"width": 1})
                 | {"marker": {"size": 3, "color": self._colours[family]}}
             )
         last = steps.drop_duplicates("trial", keep="last")
@@ -109,9 +107,7 @@ class TaskCharts:
         line = {"x": x, "y": best + best[-1:], "mode": "lines", "line": {"shape": "hv", "color": _INK}}
         traces = [line | {"name": "best so far"}, *self._scatter(complete, "spent", "objective")]
         layout = _axes("CPU seconds spent on the task", f"validation {self._metric}")
-        return Chart(
-            "Best score against CPU time", "Complete trials, in the order they ended.", traces, layout
-        )
+        return Chart("Best score against CPU time", "Complete trials, in the order they ended.", traces, layout)
 
     def _pareto(self) -> Chart:
         score = pareto_score(self._task)
@@ -124,9 +120,7 @@ class TaskCharts:
             dotted = {"mode": "lines", "line": {"dash": "dot", "color": "#6b7280"}, "name": "majority rate"}
             traces.append({"x": cells(rows["cpu_seconds"]), "y": cells(rows["val_majority"]), **dotted})
         traces += self._scatter(rows, "cpu_seconds", score)
-        return Chart(
-            "Pareto front", "Complete trials, and the best score that each cost bought.", traces, layout
-        )
+        return Chart("Pareto front", "Complete trials, and the best score that each cost bought.", traces, layout)
 
     def _importance(self, study: str) -> Iterator[Chart]:
         shares = list(importances(self._connection, study).items())[:_PARAMETERS_SHOWN][::-1]
@@ -205,18 +199,14 @@ class TaskCharts:
         """A few trials that barely trained would otherwise flatten all the rest."""
         low, high = objectives.quantile([0, 0.9] if self._minimized else [0.05, 1]).tolist()
         margin = (high - low) * 0.08
-        return (
-            {"range": [low - margin, high + margin]} if len(objectives) >= 40 and 0 < margin < np.inf else {}
-        )
+        return {"range": [low - margin, high + margin]} if len(objectives) >= 40 and 0 < margin < np.inf else {}
 
 
 def _points(rows: pd.DataFrame, x: str, y: str) -> dict[str, Any]:
     return {"x": cells(rows[x]), "y": cells(rows[y]), "text": cells(rows["trial"]), "mode": "markers"}
 
 
-def _axes(
-    across: str, up: str, x: dict[str, Any] | None = None, y: dict[str, Any] | None = None
-) -> dict[str, Any]:
+def _axes(across: str, up: str, x: dict[str, Any] | None = None, y: dict[str, Any] | None = None) -> dict[str, Any]:
     def axis(title: str, more: dict[str, Any] | None) -> dict[str, Any]:
         return {
             "title": {"text": _text(title.replace("_", " ")), "standoff": 8},

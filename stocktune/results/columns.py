@@ -34,10 +34,7 @@ def read_frame(connection: sqlite3.Connection, table: str, rest: str = "", value
     columns = zip(*rows, strict=True) if rows else [()] * len(declared)
     try:
         return pd.DataFrame(
-            {
-                name: _typed(name, kind, each)
-                for (name, kind), each in zip(declared.items(), columns, strict=True)
-            }
+            {name: _typed(name, kind, each) for (name, kind), each in zip(declared.items(), columns, strict=True)}
         )
     except (TypeError, ValueError) as error:
         raise damaged(connection, f"its {table} table: {error}") from None

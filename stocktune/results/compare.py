@@ -51,12 +51,8 @@ def pareto_score(task: str) -> str:
     return "val_rank_ic" if task == "rank" else "val_accuracy"
 
 
-def _stacked(
-    runs: Sequence[OpenRun], task: str | None, *tables: Callable[[Contest], pd.DataFrame]
-) -> pd.DataFrame:
-    frame = pd.concat(
-        [table(contest) for contest in contests(runs, task) for table in tables], ignore_index=True
-    )
+def _stacked(runs: Sequence[OpenRun], task: str | None, *tables: Callable[[Contest], pd.DataFrame]) -> pd.DataFrame:
+    frame = pd.concat([table(contest) for contest in contests(runs, task) for table in tables], ignore_index=True)
     frame.insert(0, "section", frame.pop("section"))
     return frame
 
@@ -80,9 +76,7 @@ def _families(contest: Contest) -> pd.DataFrame:
         pareto=_pareto_front(ranked),
     )
     complete = [sum(ranked[entry].status == "complete" for entry in cell) for cell in cells]
-    return frame.assign(
-        trials=pd.Series(map(len, cells), dtype="Int64"), complete=pd.Series(complete, dtype="Int64")
-    )
+    return frame.assign(trials=pd.Series(map(len, cells), dtype="Int64"), complete=pd.Series(complete, dtype="Int64"))
 
 
 def _finalists(contest: Contest) -> pd.DataFrame:
@@ -96,9 +90,7 @@ def _finalists(contest: Contest) -> pd.DataFrame:
 def _baselines(contest: Contest) -> pd.DataFrame:
     """A contest's runs share their bars and periods, so one set serves: one with test figures, if any has."""
     found = [
-        contest.labelled(
-            read_frame(run.connection, "baselines", "WHERE task = ? ORDER BY rowid", (contest.task,)), run
-        )
+        contest.labelled(read_frame(run.connection, "baselines", "WHERE task = ? ORDER BY rowid", (contest.task,)), run)
         for run in contest.runs
     ]
     frame = max(found, key=lambda each: (each["test_days"].count(), len(each)))
@@ -110,9 +102,7 @@ def _baselines(contest: Contest) -> pd.DataFrame:
 def _verdicts(contest: Contest) -> pd.DataFrame:
     frames = []
     for run in contest.runs:
-        records = [
-            each for each in read_meta(run.connection, "verdict") or [] if each["task"] == contest.task
-        ]
+        records = [each for each in read_meta(run.connection, "verdict") or [] if each["task"] == contest.task]
         if not records:
             status = (read_meta(run.connection, "state") or {}).get("status", "running")
             sentence = f"{contest.task}: there is no verdict, because {_NO_VERDICT[status]}."
@@ -172,6 +162,4 @@ def _sections(contest: Contest, **sections: list[Entry]) -> pd.DataFrame:
     listed = [entry for entries in sections.values() for entry in entries]
     places = {entry: place for place, entry in enumerate(dict.fromkeys(listed))}
     frame = contest.trials(list(places)).take([places[entry] for entry in listed]).reset_index(drop=True)
-    return frame.assign(
-        section=pd.array([name for name, entries in sections.items() for _ in entries], dtype="str")
-    )
+    return frame.assign(section=pd.array([name for name, entries in sections.items() for _ in entries], dtype="str"))

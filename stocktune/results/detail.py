@@ -18,9 +18,7 @@ def show(connection: sqlite3.Connection, trial: int) -> pd.DataFrame:
     """One row, with the rows of `curve` and `by_year` nested in it."""
     task = _task_of(connection, trial)
     frame = read_frame(connection, "trials", "WHERE trial = ?", (trial,))
-    ladder = connection.execute(
-        "SELECT unit FROM trials JOIN studies USING (study) WHERE trial = ?", (trial,)
-    )
+    ladder = connection.execute("SELECT unit FROM trials JOIN studies USING (study) WHERE trial = ?", (trial,))
     lost = connection.execute("SELECT cause FROM incidents WHERE trial = ? ORDER BY happened_at", (trial,))
     return frame.assign(
         metric=metrics(connection).get(task),
@@ -43,9 +41,7 @@ def daily(connection: sqlite3.Connection, trial: int, period: str) -> pd.DataFra
         raise InputError(f'There is no period "{period}". {suggest(period, _WHO_HAS)}')
     found = read_evaluations(connection, period, [trial])
     if not found:
-        raise InputError(
-            f'Trial {trial} was not scored on the period "{period}": only {_WHO_HAS[period]} are.'
-        )
+        raise InputError(f'Trial {trial} was not scored on the period "{period}": only {_WHO_HAS[period]} are.')
     return pd.DataFrame(found[trial].daily).astype({"labelled": int})
 
 
@@ -62,9 +58,7 @@ def by_year(connection: sqlite3.Connection, trial: int) -> pd.DataFrame:
             for year in sorted(set(years.tolist())):
                 rows.append({"period": period, "year": year, **summarise(evaluation.daily[years == year])})
     figures = [name for name in FIGURES if name not in ("stocks", "days")]
-    return pd.DataFrame(rows, columns=["period", "year", "days", *figures]).astype(
-        dict.fromkeys(figures, float)
-    )
+    return pd.DataFrame(rows, columns=["period", "year", "days", *figures]).astype(dict.fromkeys(figures, float))
 
 
 def _task_of(connection: sqlite3.Connection, trial: int) -> str:

@@ -152,9 +152,7 @@ def printable(text: str) -> str:
     """`text` on one line, with control characters spelt out so that they cannot drive a terminal."""
     if text.isprintable():
         return text
-    return "".join(
-        " " if each.isspace() else each if each.isprintable() else ascii(each)[1:-1] for each in text
-    )
+    return "".join(" " if each.isspace() else each if each.isprintable() else ascii(each)[1:-1] for each in text)
 
 
 def _as_object(params: Any) -> Any:
@@ -168,9 +166,7 @@ def _as_arrow(frame: pd.DataFrame) -> pa.Table:
     def converted(column: pd.Series) -> pa.Array:
         if column.dtype.kind == "M":
             return _dated(column)
-        if column.dtype == object and pd.api.types.infer_dtype(column).startswith(
-            ("mixed", "bytes", "empty")
-        ):
+        if column.dtype == object and pd.api.types.infer_dtype(column).startswith(("mixed", "bytes", "empty")):
             return pa.array([as_text(value) for value in cells(column)], pa.string())
         return pa.array(column, from_pandas=True)
 

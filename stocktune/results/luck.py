@@ -43,9 +43,7 @@ class _Task:
         self._connection, self._task, self._metric, self._horizon = connection, task, metric, horizon
         self._winner, *self._rivals = finalists
         self._sign = -1 if is_minimized(connection, task) else 1
-        tried = connection.execute(
-            "SELECT trial FROM trials WHERE task = ? AND family != ?", (task, ENSEMBLE)
-        )
+        tried = connection.execute("SELECT trial FROM trials WHERE task = ? AND family != ?", (task, ENSEMBLE))
         self._tried = [row[0] for row in tried]
 
     def verdict(self, confidence: float, openings: int, cost_bp: float) -> Verdict:
@@ -101,9 +99,7 @@ class _Task:
                 if np.array_equal(daily["date"], own["date"]):
                     sharpes.append(sharpe(_traded(daily)))
                     gains.append(self._gains(daily))
-        deflated = deflated_sharpe(
-            _traded(own), [each for each in sharpes if each is not None], len(self._tried)
-        )
+        deflated = deflated_sharpe(_traded(own), [each for each in sharpes if each is not None], len(self._tried))
         blocks = min(_PBO_BLOCKS, len(own) // (2 * self._horizon) // 2 * 2)
         if len(gains) < 2 or blocks < 4:
             return deflated, None
@@ -116,9 +112,7 @@ class _Task:
         return self._sign * np.nan_to_num(values * weights)
 
     def _series(self, period: str, trials: list[int]) -> dict[int, np.ndarray]:
-        return {
-            trial: each.daily for trial, each in read_evaluations(self._connection, period, trials).items()
-        }
+        return {trial: each.daily for trial, each in read_evaluations(self._connection, period, trials).items()}
 
 
 def _traded(daily: np.ndarray) -> np.ndarray:
@@ -130,10 +124,7 @@ def _record(verdict: Verdict) -> dict[str, Any]:
     for field in fields(verdict):
         value = getattr(verdict, field.name)
         if isinstance(value, Bounded):
-            record |= {
-                f"test_{field.name}{end}": each
-                for end, each in zip(("", "_low", "_high"), value, strict=True)
-            }
+            record |= {f"test_{field.name}{end}": each for end, each in zip(("", "_low", "_high"), value, strict=True)}
         else:
             record["test_days" if field.name == "days" else field.name] = value
     return record | {

@@ -9,9 +9,7 @@ import numpy as np
 _NORMAL = NormalDist()
 
 
-def probabilistic_sharpe(
-    sharpe: float, days: int, skewness: float, kurtosis: float, threshold: float = 0.0
-) -> float:
+def probabilistic_sharpe(sharpe: float, days: int, skewness: float, kurtosis: float, threshold: float = 0.0) -> float:
     """The probability that the true Sharpe is above `threshold`. `kurtosis` is raw: 3 for a normal."""
     variance = 1 - skewness * sharpe + (kurtosis - 1) / 4 * sharpe**2
     return _NORMAL.cdf((sharpe - threshold) * math.sqrt((days - 1) / max(variance, 1e-12)))

@@ -38,9 +38,7 @@ class _Arrival(NamedTuple):
 
 def require_parameter(runs: Sequence[OpenRun], name: str) -> None:
     present = "SELECT 1 FROM trials WHERE json_type(params, ?) IS NOT NULL LIMIT 1"
-    if '"' in name or not any(
-        run.connection.execute(present, (parameter_path(name),)).fetchone() for run in runs
-    ):
+    if '"' in name or not any(run.connection.execute(present, (parameter_path(name),)).fetchone() for run in runs):
         known = sorted({each for run in runs for each in parameter_names(run.connection)})
         raise InputError(f'--by: no trial has the parameter "{name}". {suggest(name, ["family", *known])}')
 
@@ -63,9 +61,7 @@ def by_parameter(contest: Contest, name: str) -> pd.DataFrame:
             for work, found in sorted(rungs.items()):
                 objectives = [each.objective for each in found]
                 cost = median(each.cpu_seconds for each in found)
-                rows.append(
-                    (study, label, work, unit, len(found), median(objectives), best(objectives), cost)
-                )
+                rows.append((study, label, work, unit, len(found), median(objectives), best(objectives), cost))
     frame = pd.DataFrame(rows, columns=list(_TYPES), dtype=object).astype(_TYPES)
     frame.insert(0, "task", contest.task)
     frame.insert(2, "parameter", name)

@@ -44,16 +44,12 @@ def download(uri: str, folder: Path) -> None:
                 with storage.open_input_file(path) as source:
                     copy.write_bytes(source.read_buffer(source.size()))
             except OSError as error:
-                raise InputError(
-                    f"{redacted(uri)}: cannot be read: {explained(error, uri)}. {_CURE}"
-                ) from None
+                raise InputError(f"{redacted(uri)}: cannot be read: {explained(error, uri)}. {_CURE}") from None
             # The size was asked for first, so a larger snapshot that arrived in between is cut short.
             if _is_whole(copy):
                 copy.replace(folder / FILE_NAME)
                 return
-    raise InputError(
-        f"{redacted(uri)}: {FILE_NAME} is damaged, or is not a run. Restore it from another copy."
-    )
+    raise InputError(f"{redacted(uri)}: {FILE_NAME} is damaged, or is not a run. Restore it from another copy.")
 
 
 class Uploader:
@@ -91,9 +87,7 @@ class Uploader:
     def _follow(self) -> None:
         while not self._stop.wait(self._interval):
             if self._version() != self._uploaded and (problem := self._upload()):
-                _log.warning(
-                    "%s: an upload failed and will be tried again: %s.", redacted(self._uri), problem
-                )
+                _log.warning("%s: an upload failed and will be tried again: %s.", redacted(self._uri), problem)
 
     def _version(self) -> list[tuple[int, int] | None]:
         return [_stamp(self._source), _stamp(self._source.with_name(f"{FILE_NAME}-wal"))]

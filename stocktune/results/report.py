@@ -68,9 +68,7 @@ def _task(run: OpenRun, compared: pd.DataFrame, trials: pd.DataFrame) -> dict[st
     }
 
 
-def _details(
-    run: OpenRun, compared: pd.DataFrame, trials: pd.DataFrame, task: str, metric: str
-) -> Iterator[Table]:
+def _details(run: OpenRun, compared: pd.DataFrame, trials: pd.DataFrame, task: str, metric: str) -> Iterator[Table]:
     if not len(trials):
         return
     for section in ("fastest", "slowest", "pareto"):
@@ -82,13 +80,9 @@ def _details(
     yield _table(f"Trial {best} by year", by_year(run.connection, best).dropna(axis=1, how="all"), [])
     listed = trials.head(_TRIALS_LISTED)
     listed = listed.assign(
-        params=[
-            ", ".join(f"{name}={_brief(value)}" for name, value in each.items()) for each in listed["params"]
-        ]
+        params=[", ".join(f"{name}={_brief(value)}" for name, value in each.items()) for each in listed["params"]]
     )
-    title = (
-        "Every trial" if len(listed) == len(trials) else f"The best {len(listed)} of {len(trials):,} trials"
-    )
+    title = "Every trial" if len(listed) == len(trials) else f"The best {len(listed)} of {len(trials):,} trials"
     columns = [name for name in section_columns("top", task, metric) if not name.startswith("test_")]
     yield _table(title, *for_people(listed, [*columns, "parameter_count", "reason", "params"]))
 

@@ -121,9 +121,7 @@ class Run:
 
     def _only(self, asked: str) -> Source:
         if len(self._sources) > 1:
-            raise InputError(
-                f'"{asked}" is about one run, and {len(self._sources)} were loaded. Load it alone.'
-            )
+            raise InputError(f'"{asked}" is about one run, and {len(self._sources)} were loaded. Load it alone.')
         return self._sources[0]
 
     def _one(self, asked: str) -> AbstractContextManager[sqlite3.Connection]:

@@ -14,9 +14,7 @@ ENSEMBLE = "ensemble"
 
 
 def _figure_columns(prefix: str) -> str:
-    return ", ".join(
-        f"{prefix}_{name} {'INTEGER' if name in ('stocks', 'days') else 'REAL'}" for name in FIGURES
-    )
+    return ", ".join(f"{prefix}_{name} {'INTEGER' if name in ('stocks', 'days') else 'REAL'}" for name in FIGURES)
 
 
 TABLES = f"""

@@ -100,8 +100,7 @@ def verdict_figures(row: pd.DataFrame) -> dict[str, str]:
     """Labelled figures of a one-row verdict, each with its interval if it has one."""
     text = {str(name): formatted(str(name), column)[0].strip("[]") for name, column in row.items()}
     return {
-        label: text[name]
-        + (f" [{text[f'{name}_low']}, {text[f'{name}_high']}]" if text.get(f"{name}_low") else "")
+        label: text[name] + (f" [{text[f'{name}_low']}, {text[f'{name}_high']}]" if text.get(f"{name}_low") else "")
         for name, label in _VERDICT_FIGURES.items()
         if text.get(name)
     }

@@ -47,9 +47,7 @@ def matching_trials(connection: sqlite3.Connection, condition: str, parameters: 
     expression = _CONDITION_TOKEN.sub(as_sql, condition)
     sql = f"SELECT trial FROM (SELECT *{extracted} FROM trials) WHERE (\n{expression}\n)"
     paths = [parameter_path(name) for name in used]
-    _, rows = _read_only(
-        connection, sql, paths, f"--where {condition!r}", [*columns, *parameters], ["trials"]
-    )
+    _, rows = _read_only(connection, sql, paths, f"--where {condition!r}", [*columns, *parameters], ["trials"])
     return {row[0] for row in rows}
 
 

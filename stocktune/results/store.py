@@ -26,20 +26,13 @@ def require_unused(folder: Path) -> None:
     """A new run needs a folder that is missing, or holds nothing but what a killed start left there."""
     try:
         taken = folder.exists() and (
-            not folder.is_dir()
-            or any(path.name not in (LOCK_NAME, _UNFINISHED_NAME) for path in folder.iterdir())
+            not folder.is_dir() or any(path.name not in (LOCK_NAME, _UNFINISHED_NAME) for path in folder.iterdir())
         )
     except OSError as error:
         raise InputError(f"{folder}: cannot use it for a run: {error.strerror}.") from None
     if taken:
-        resume = (
-            f', or continue that run with "stocktune resume {folder}"'
-            if (folder / FILE_NAME).exists()
-            else ""
-        )
-        raise InputError(
-            f"{folder} already exists, and nothing is overwritten. Choose another --out{resume}."
-        )
+        resume = f', or continue that run with "stocktune resume {folder}"' if (folder / FILE_NAME).exists() else ""
+        raise InputError(f"{folder} already exists, and nothing is overwritten. Choose another --out{resume}.")
 
 
 @contextmanager
@@ -61,9 +54,7 @@ def locked(folder: Path, shown_as: str | None = None) -> Iterator[None]:
 
 
 @contextmanager
-def writing(
-    folder: Path, new_meta: Mapping[str, Any] | None = None, shown_as: str | None = None
-) -> Iterator["Store"]:
+def writing(folder: Path, new_meta: Mapping[str, Any] | None = None, shown_as: str | None = None) -> Iterator["Store"]:
     """The store of a locked folder; with `new_meta`, a new one."""
     try:
         if new_meta is not None:
@@ -77,12 +68,8 @@ def writing(
                     connection.execute("PRAGMA busy_timeout = 0")
                     connection.execute("PRAGMA journal_mode = DELETE")
     except sqlite3.OperationalError as error:
-        again = (
-            f'run "stocktune resume {shown_as or folder}"' if (folder / FILE_NAME).exists() else "start again"
-        )
-        raise SearchError(
-            f"{folder}: cannot write the run: {error}. Make room on its disk, then {again}."
-        ) from None
+        again = f'run "stocktune resume {shown_as or folder}"' if (folder / FILE_NAME).exists() else "start again"
+        raise SearchError(f"{folder}: cannot write the run: {error}. Make room on its disk, then {again}.") from None
 
 
 def _create(folder: Path, meta: Mapping[str, Any]) -> None:
@@ -120,9 +107,7 @@ class Store:
         with self.connection:
             self._put("studies", study=study, task=task, metric=metric.name, direction=direction, **ladder)
 
-    def start_trial(
-        self, trial: int, params: Mapping[str, Any], proposal: tuple[str, str], **columns: Any
-    ) -> None:
+    def start_trial(self, trial: int, params: Mapping[str, Any], proposal: tuple[str, str], **columns: Any) -> None:
         with self.connection:
             self._put(
                 "trials",
@@ -222,9 +207,7 @@ class Store:
     def _record_step(self, trial: int, step: Step, costs: Mapping[str, float]) -> None:
         figures = _figures("val", step.evaluation)
         same = ("work", "train_loss", "train_accuracy", "objective", "best_objective")
-        self._put(
-            "steps", trial=trial, step=step.number, **{n: getattr(step, n) for n in same}, **costs, **figures
-        )
+        self._put("steps", trial=trial, step=step.number, **{n: getattr(step, n) for n in same}, **costs, **figures)
         self._update(trial, steps=step.number)
         if step.is_best:
             best = {"objective": step.objective, "rung_objective": step.objective}
@@ -235,21 +218,17 @@ class Store:
         self._update(trial, status=ending.status, reason=ending.reason, ended_at=_now())
         # An interrupted try may have gone further than this one.
         self.connection.execute(
-            "DELETE FROM steps WHERE trial = :trial "
-            "AND step > (SELECT steps FROM trials WHERE trial = :trial)",
+            "DELETE FROM steps WHERE trial = :trial AND step > (SELECT steps FROM trials WHERE trial = :trial)",
             {"trial": trial},
         )
         if ending.validation:
             self._update(trial, objective=metric.of(ending.validation), **_figures("val", ending.validation))
             self._put_evaluation(trial, "val", ending.validation)
         if ending.weights is not None and ending.rung_outputs is not None:
-            self._put(
-                "models", trial=trial, weights=ending.weights, rung_outputs=to_blob(ending.rung_outputs)
-            )
+            self._put("models", trial=trial, weights=ending.weights, rung_outputs=to_blob(ending.rung_outputs))
             task, family = self.rows("SELECT task, family FROM trials WHERE trial = ?", trial)[0]
             self.connection.executemany(
-                "DELETE FROM models "
-                "WHERE trial IN (SELECT trial FROM trials WHERE trial = ? AND test_days IS NULL)",
+                "DELETE FROM models WHERE trial IN (SELECT trial FROM trials WHERE trial = ? AND test_days IS NULL)",
                 [(worse,) for worse in self.models_by_cell(task)[family][_MODELS_KEPT_PER_CELL:]],
             )
 

@@ -48,9 +48,7 @@ def rebuild_studies(connection: sqlite3.Connection) -> dict[str, optuna.Study]:
             value=value,
             intermediate_values=intermediate_values,
             params=json.loads(params),
-            distributions={
-                name: json_to_distribution(each) for name, each in json.loads(distributions).items()
-            },
+            distributions={name: json_to_distribution(each) for name, each in json.loads(distributions).items()},
             user_attrs={"trial": trial},
         )
         studies[study].add_trial(frozen)

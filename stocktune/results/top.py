@@ -58,8 +58,7 @@ def _sorted_by(contest: Contest, entries: list[Entry], by: Any, is_parameter: bo
     """Best first where the column has a better end, otherwise rising. Ties keep the ranking's order."""
     selected, path = ("json_extract(params, ?)", [parameter_path(by)]) if is_parameter else (by, [])
     values = [
-        dict(run.connection.execute(f"SELECT trial, {selected} FROM trials", path).fetchall())
-        for run in contest.runs
+        dict(run.connection.execute(f"SELECT trial, {selected} FROM trials", path).fetchall()) for run in contest.runs
     ]
 
     def key(entry: Entry) -> tuple[Any, ...]:

@@ -62,11 +62,7 @@ class Verdict:
     @property
     def sentence(self) -> str:
         tried = f"{self.trials:,} trial{'' if self.trials == 1 else 's'}"
-        who = (
-            f"the ensemble (trial {self.trial})"
-            if self.family == ENSEMBLE
-            else f"trial {self.trial} ({self.family})"
-        )
+        who = f"the ensemble (trial {self.trial})" if self.family == ENSEMBLE else f"trial {self.trial} ({self.family})"
         clauses = [f"{self.task}: {who}, chosen on validation from {tried}, {self._finding()}{self._costs()}"]
         if self.accuracy_edge.is_positive and not self.skill:
             clauses.append(
@@ -74,18 +70,12 @@ class Verdict:
                 "which knowing volatility alone can achieve"
             )
         if self.tied:
-            others = (
-                f"trial {self.tied[0]} is" if len(self.tied) == 1 else f"{len(self.tied)} other finalists are"
-            )
+            others = f"trial {self.tied[0]} is" if len(self.tied) == 1 else f"{len(self.tied)} other finalists are"
             clauses.append(f"{others} statistically tied with it")
         if self.raw_levels:
-            clauses.append(
-                "it reads raw price levels, which carry later splits and dividends and may flatter it"
-            )
+            clauses.append("it reads raw price levels, which carry later splits and dividends and may flatter it")
         if self.test_openings > 1:
-            clauses.append(
-                f"the test period has been opened {self.test_openings} times, so it is no longer fresh"
-            )
+            clauses.append(f"the test period has been opened {self.test_openings} times, so it is no longer fresh")
         return "; ".join(clauses) + "."
 
     def _finding(self) -> str:
@@ -95,8 +85,7 @@ class Verdict:
         if any(figure.low is None for figure in self.evidence.values()):
             return f"cannot be told from luck: the {days} are too few, or too alike, for an interval"
         figures = " and ".join(
-            f"{name} {figure.value:.3f} [{figure.low:.3f}, {figure.high:.3f}]"
-            for name, figure in self.evidence.items()
+            f"{name} {figure.value:.3f} [{figure.low:.3f}, {figure.high:.3f}]" for name, figure in self.evidence.items()
         )
         support = f"over {days} ({figures}, at {100 * self.confidence:.3g}% confidence)"
         if self.task == "rank":

@@ -50,9 +50,7 @@ class Baselines:
             else:
                 counts = np.bincount(examples.labels, minlength=OUTPUTS[task]) + 1
                 self._forecasts[task, "majority"] = _constant(counts / counts.sum())
-                self._forecasts[task, "linear"] = self._logistic(
-                    examples.rows, examples.labels, np.log(counts)
-                )
+                self._forecasts[task, "linear"] = self._logistic(examples.rows, examples.labels, np.log(counts))
 
     def score(self, period: Period, rules: dict[str, np.ndarray]) -> dict[tuple[str, str], Evaluation]:
         """By task and baseline. `rules` are the `price_rules` of the period's rows."""

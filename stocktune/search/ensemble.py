@@ -19,9 +19,7 @@ def choose_members(outputs: Mapping[int, np.ndarray], merit: Callable[[np.ndarra
     picks: list[int] = []
     best: tuple[float, list[int]] = (-np.inf, [])
     while len(outputs) > 1 and len(picks) < _MOST_PICKS:
-        candidates = [
-            trial for trial in outputs if [trial] != picks and len({*picks, trial}) <= _MOST_MEMBERS
-        ]
+        candidates = [trial for trial in outputs if [trial] != picks and len({*picks, trial}) <= _MOST_MEMBERS]
         merits = {trial: merit(blend([outputs[each] for each in (*picks, trial)])) for trial in candidates}
         picks.append(max(merits, key=merits.__getitem__))
         if len(picks) > 1 and merits[picks[-1]] > best[0]:

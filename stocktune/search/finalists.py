@@ -56,10 +56,7 @@ class Finalists(Phase):
 
     def _enter(self, task: Task, trials: list[int]) -> None:
         rung, metric = self._prepared.dataset.rung_validation[task], self._metric(task)
-        rows = [
-            self.store.rows("SELECT * FROM trials JOIN models USING (trial) WHERE trial = ?", t)[0]
-            for t in trials
-        ]
+        rows = [self.store.rows("SELECT * FROM trials JOIN models USING (trial) WHERE trial = ?", t)[0] for t in trials]
         on_rung = {row["trial"]: comparable(from_blob(row["rung_outputs"]), task, rung.day) for row in rows}
         members = self._members[task] = choose_members(
             on_rung, lambda outputs: metric.merit(figure(metric.name, outputs, task, rung, self._cost_bp))
@@ -93,9 +90,7 @@ class Finalists(Phase):
             "test": self._prepared.test,
         }
         evaluations = {
-            name: evaluate(
-                blend([self._outputs[trial][name] for trial in members]), task, period, self._cost_bp
-            )
+            name: evaluate(blend([self._outputs[trial][name] for trial in members]), task, period, self._cost_bp)
             for name, period in periods.items()
         }
         self.store.record_ensemble(task, members, evaluations, self._metric(task))

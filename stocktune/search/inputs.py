@@ -41,9 +41,7 @@ class Inputs:
         return _FRAMEWORK_BYTES + _BYTES_PER_TRAINING_ROW * rows
 
 
-def load_inputs(
-    plan: Plan, frames: Frames, observer: Observer, expected: Mapping[str, Any] | None = None
-) -> Inputs:
+def load_inputs(plan: Plan, frames: Frames, observer: Observer, expected: Mapping[str, Any] | None = None) -> Inputs:
     """With `expected`, a stored description, any other data is refused."""
     spec = plan.spec
     market = read_market(spec.data, spec.split.end, frames)
@@ -55,12 +53,9 @@ def load_inputs(
 
     prepared = prepare(market, spec, plan.tasks, plan.feature_sets)
     periods = {
-        name: [str(market.bars.calendar[days[end]]) for end in (0, -1)]
-        for name, days in vars(prepared.split).items()
+        name: [str(market.bars.calendar[days[end]]) for end in (0, -1)] for name, days in vars(prepared.split).items()
     }
-    observer.note(
-        "; ".join(f"{name} {first} to {last}" for name, (first, last) in periods.items()).capitalize() + "."
-    )
+    observer.note("; ".join(f"{name} {first} to {last}" for name, (first, last) in periods.items()).capitalize() + ".")
     dataset = prepared.dataset
     return Inputs(
         prepared,
@@ -96,16 +91,8 @@ def _require_same(stored: Mapping[str, Any], found: Mapping[str, Any]) -> None:
         if before == now:
             continue
         keys = ("rows", "stocks", "days", "first", "last") if name == "bars" else ()
-        details = ", ".join(
-            f"{key} was {stored[key]} and is {found[key]}" for key in keys if stored[key] != found[key]
-        )
-        how = (
-            "missing"
-            if now is None
-            else "new"
-            if before is None
-            else f"changed ({details or 'in their values'})"
-        )
+        details = ", ".join(f"{key} was {stored[key]} and is {found[key]}" for key in keys if stored[key] != found[key])
+        how = "missing" if now is None else "new" if before is None else f"changed ({details or 'in their values'})"
         changes.append(f"the {name} are {how}")
     if changes:
         raise InputError(

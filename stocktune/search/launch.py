@@ -88,9 +88,7 @@ def resume(
     return results.load(out)
 
 
-def dry_run(
-    spec: SpecSource | None = None, *, observer: Observer | None = None, **flags: Any
-) -> pd.DataFrame:
+def dry_run(spec: SpecSource | None = None, *, observer: Observer | None = None, **flags: Any) -> pd.DataFrame:
     """Checks the spec, data and cluster, writes nothing, and returns the plan with a row per study."""
     frames, observer = take_frames(flags), observer or Observer()
     plan = _new_plan(load_spec(spec, **flags))
@@ -113,9 +111,7 @@ def dry_run(
                     "memory_gb": round(slot.memory / 1e9, 1),
                 }
             )
-    observer.note(
-        f"Ready for {plan.trials} trials. Each node will share {inputs.shared_bytes / 1e9:.2f} GB of data."
-    )
+    observer.note(f"Ready for {plan.trials} trials. Each node will share {inputs.shared_bytes / 1e9:.2f} GB of data.")
     return pd.DataFrame(rows)
 
 

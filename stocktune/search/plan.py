@@ -84,11 +84,7 @@ def make_plan(spec: Spec) -> Plan:
     if search.objective in ("accuracy", "log-loss") and all(task == "rank" for task, _ in cells):
         raise InputError(f"The rank task has no {search.objective}. Use rank-ic, sharpe or net-sharpe.")
     listed = sum(len(study.points) for study in studies.values())
-    if (
-        not sampled
-        and search.trials
-        and (search.trials > listed or (search.networks and search.trials < listed))
-    ):
+    if not sampled and search.trials and (search.trials > listed or (search.networks and search.trials < listed)):
         what = "--networks makes" if search.networks else "The grid has"
         raise InputError(f"{what} {listed} trials, but --trials is {search.trials}. Leave --trials out.")
     return Plan(spec, search.trials or (_DEFAULT_TRIALS if sampled else listed), families, studies, opening)
@@ -107,9 +103,7 @@ def _cells(spec: Spec, families: dict[str, Family]) -> list[tuple[Task, str]]:
         if name not in families:
             raise InputError(f'Unknown family "{name}". {suggest(name, families)}')
         if search.families and not set(tasks) & set(families[name].space.tasks):
-            raise InputError(
-                f"{name} does {', '.join(families[name].space.tasks)}, which --tasks leaves out."
-            )
+            raise InputError(f"{name} does {', '.join(families[name].space.tasks)}, which --tasks leaves out.")
     rounds = []
     for turn, name in enumerate(name for name in families if name in names):
         own = [task for task in TASKS if task in tasks and task in families[name].space.tasks]
@@ -142,16 +136,12 @@ def _starts(spaces: dict[str, Space], trials: float) -> list[Point]:
 
 def _grid(spaces: dict[str, Space], spec: Spec) -> list[Point]:
     if not spec.spaces:
-        raise InputError(
-            "A grid needs values to try. List them in a spec: under [spaces.lstm], units = [16, 32]."
-        )
+        raise InputError("A grid needs values to try. List them in a spec: under [spaces.lstm], units = [16, 32].")
     grids = []
     for space in spaces.values():
         points = list(islice(grid(space, spec), _LARGEST_GRID + 1))
         if len(points) > _LARGEST_GRID:
-            raise InputError(
-                f"The grid of {space.family} has over {_LARGEST_GRID:,} points. List fewer values."
-            )
+            raise InputError(f"The grid of {space.family} has over {_LARGEST_GRID:,} points. List fewer values.")
         Random(spec.search.seed).shuffle(points)  # so that a part of a grid is a fair sample of it
         grids.append(_buildable(space, points))
     return _in_turn(grids)
@@ -165,9 +155,7 @@ def _networks(spec: Spec, families: dict[str, Family], task: Task) -> list[Point
             params |= {name: families[family].space.starts[0][name] for name in ("label", "loss")}
         for name, dimension in changes_to(families[family].space, spec).items():
             if name not in (*params, "smoothing", "label", "loss") and name in spec.spaces.get(family, {}):
-                raise InputError(
-                    f'"spaces.{family}.{name}" is part of network {number} and cannot be changed.'
-                )
+                raise InputError(f'"spaces.{family}.{name}" is part of network {number} and cannot be changed.')
             if not isinstance(dimension, Choice) or len(dimension.options) > 1:
                 raise InputError(f'--networks searches nothing, so "{name}" of {family} should be one value.')
             if name in (*params, "smoothing"):

@@ -47,9 +47,7 @@ class Proposer:
             self._asked[trial] = asked = self._study.ask()
             points = [{"family": name, **listed} for name, listed in self._plan.points]
             for name in ("family", *params):
-                asked.suggest_categorical(
-                    name, list(dict.fromkeys(each[name] for each in points if name in each))
-                )
+                asked.suggest_categorical(name, list(dict.fromkeys(each[name] for each in points if name in each)))
 
     def proposal(self, trial: int) -> tuple[str, str]:
         return proposal_json(self._asked[trial])
@@ -65,9 +63,7 @@ class Proposer:
         self._asked[trial] = asked = self._study.ask()
         spaces = self._plan.spaces
         family = asked.suggest_categorical("family", list(spaces)) if len(spaces) > 1 else next(iter(spaces))
-        return family, draw(
-            spaces[family], lambda each: _suggest(asked, self._name(family, each), each.searched)
-        )
+        return family, draw(spaces[family], lambda each: _suggest(asked, self._name(family, each), each.searched))
 
     def _name(self, family: str, parameter: Parameter) -> str:
         """Families share a name, and so what TPE learns of it, only where they search the same values."""

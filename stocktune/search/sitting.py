@@ -86,15 +86,11 @@ class Sitting:
 
     def _tick(self, slots: int) -> None:
         if not slots and not self._is_waiting:
-            self._observer.note(
-                "Waiting for nodes: none has room for a trial. The search goes on when one does."
-            )
+            self._observer.note("Waiting for nodes: none has room for a trial. The search goes on when one does.")
         self._is_waiting = not slots
         if self._baselines.done():
             self._store_baselines()
-        counts = self._store.rows(
-            "SELECT status, count(*) FROM trials WHERE study IS NOT NULL GROUP BY status"
-        )
+        counts = self._store.rows("SELECT status, count(*) FROM trials WHERE study IS NOT NULL GROUP BY status")
         by_status = dict(map(tuple, counts))
         if by_status != self._by_status:
             self._by_status = by_status
@@ -122,7 +118,5 @@ class Sitting:
             "FROM (SELECT * FROM trials WHERE status != 'running' ORDER BY trial DESC LIMIT ?)",
             _TRIALS_TO_ESTIMATE_FROM,
         )[0]
-        seconds = min(
-            usual * trials / slots if usual and slots else math.inf, self._deadline - time.monotonic()
-        )
+        seconds = min(usual * trials / slots if usual and slots else math.inf, self._deadline - time.monotonic())
         return max(seconds, 0) if math.isfinite(seconds) else None

@@ -76,9 +76,7 @@ class Trials(Phase):
         return report.ending is None
 
     def _recall(self) -> None:
-        for row in self.store.rows(
-            "SELECT trial, study, family, status, params, seed FROM trials ORDER BY trial"
-        ):
+        for row in self.store.rows("SELECT trial, study, family, status, params, seed FROM trials ORDER BY trial"):
             trial, study = row["trial"], self._plan.studies[row["study"]]
             self._entries[trial] = _Entry(study.name, row["family"], row["status"])
             if row["status"] == "running":
@@ -108,8 +106,7 @@ class Trials(Phase):
         open_studies = [
             study
             for study in studies.values()
-            if counts[study.name] < (share if study.sampled else len(study.points))
-            and has_room(study.first_space)
+            if counts[study.name] < (share if study.sampled else len(study.points)) and has_room(study.first_space)
         ]
         return min(open_studies, key=lambda study: counts[study.name], default=None)
 
@@ -152,6 +149,4 @@ class Trials(Phase):
             self._ended_now.append(ending)
             if sum(each.status == "failed" for each in self._ended_now) == _FAILURES_TO_GIVE_UP:
                 first = self._ended_now[0].reason
-                raise SearchError(
-                    f"The first {_FAILURES_TO_GIVE_UP} trials all failed, starting with: {first}"
-                )
+                raise SearchError(f"The first {_FAILURES_TO_GIVE_UP} trials all failed, starting with: {first}")

@@ -123,10 +123,7 @@ class Dispatcher:
         return space.uses_gpu and self._means.slot.gpus > 0
 
     def _has_room(self, space: Space) -> bool:
-        return (
-            not self._needs_gpu(space)
-            or sum(each.hardware.gpu for each in self._out.values()) < self._room[True]
-        )
+        return not self._needs_gpu(space) or sum(each.hardware.gpu for each in self._out.values()) < self._room[True]
 
     def _count_slots(self) -> None:
         """Follows nodes as they come and go. With none, one job waits for the next."""
@@ -162,9 +159,7 @@ class _Searcher(_Link, tune.search.Searcher):
 
 class _Scheduler(_Link, FIFOScheduler):
     def on_trial_result(self, tune_controller: Any, trial: Any, result: dict[str, Any]) -> str:
-        return (
-            self.CONTINUE if self.dispatcher.receive(trial.trial_id, result["outcome"].pop()) else self.STOP
-        )
+        return self.CONTINUE if self.dispatcher.receive(trial.trial_id, result["outcome"].pop()) else self.STOP
 
     def choose_trial_to_run(self, tune_controller: Controller) -> Any:
         """Who gets a free worker. Not a trial whose own is starting: Tune would end that one unused."""

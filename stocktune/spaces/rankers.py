@@ -29,9 +29,7 @@ _LIGHTGBM = Space(
         Parameter("random_splits", Choice((False, True)), bool),
         Parameter("bins", Choice((64,)), Annotated[int, Field(ge=2, le=255)]),
         Parameter("sampling", Choice(("shards",)), Literal["shards", "all", "goss"]),
-        Parameter(
-            "shard_rows", Choice((250_000,)), Annotated[int, Field(ge=1000)], when=("sampling", ("shards",))
-        ),
+        Parameter("shard_rows", Choice((250_000,)), Annotated[int, Field(ge=1000)], when=("sampling", ("shards",))),
         # Bounds a worker's memory, whatever the market's size.
         Parameter("most_shards", Choice((20,)), Annotated[int, Field(ge=1)], when=("sampling", ("shards",))),
     ),

@@ -37,9 +37,7 @@ def changes_to(space: Space, spec: Spec) -> dict[str, Choice | Range]:
         f"spaces.{space.family}": spec.spaces.get(space.family, {}),
     }
     return {
-        parameter.name: _dimension(
-            changes[parameter.name], parameter, f'"{place}.{parameter.name}" of {space.family}'
-        )
+        parameter.name: _dimension(changes[parameter.name], parameter, f'"{place}.{parameter.name}" of {space.family}')
         for place, changes in places.items()
         for parameter in (*space.parameters, _SMOOTHING)
         if parameter.name in changes
@@ -85,9 +83,7 @@ def grid(space: Space, spec: Spec) -> Iterator[Params]:
             return dimension.options if dimension else (space.starts[0][parameter.name],)
         if isinstance(dimension.low, int) and isinstance(dimension.high, int):
             return range(dimension.low, dimension.high + 1)
-        raise InputError(
-            f'A grid cannot cover the range of "{parameter.name}" in {space.family}. List its values.'
-        )
+        raise InputError(f'A grid cannot cover the range of "{parameter.name}" in {space.family}. List its values.')
 
     def extend(params: Params, rest: tuple[Parameter, ...]) -> Iterator[Params]:
         if not rest:
@@ -110,9 +106,7 @@ def _dimension(given: Any, parameter: Parameter, key: str) -> Choice | Range:
         try:
             return TypeAdapter(parameter.allowed).validate_python(value, strict=True)
         except ValidationError as error:
-            raise InputError(
-                f"{key} {error.errors()[0]['msg'].removeprefix('Input ')}, got {value!r}."
-            ) from None
+            raise InputError(f"{key} {error.errors()[0]['msg'].removeprefix('Input ')}, got {value!r}.") from None
 
     if not isinstance(given, Mapping):
         options = given if isinstance(given, list | tuple) else [given]
@@ -120,15 +114,11 @@ def _dimension(given: Any, parameter: Parameter, key: str) -> Choice | Range:
             raise InputError(f"{key} should list at least one value.")
         return Choice(tuple(dict.fromkeys(checked(option) for option in options)))
 
-    if not {"low", "high"} <= set(given) <= {"low", "high", "log"} or not isinstance(
-        given.get("log", False), bool
-    ):
+    if not {"low", "high"} <= set(given) <= {"low", "high", "log"} or not isinstance(given.get("log", False), bool):
         raise InputError(f"{key} should be a value, a list, or a range: {{low = 1, high = 9, log = false}}.")
     low, high = checked(given["low"]), checked(given["high"])
     if isinstance(low, str | bool) or not low <= high:
-        raise InputError(
-            f"{key} should be a range of numbers with low at most high, got {low!r} and {high!r}."
-        )
+        raise InputError(f"{key} should be a range of numbers with low at most high, got {low!r} and {high!r}.")
     log = given.get("log", isinstance(parameter.searched, Range) and parameter.searched.log and low > 0)
     if log and low <= 0:
         raise InputError(f"{key} is on a log scale, so low should be above 0, got {low}.")
@@ -137,11 +127,7 @@ def _dimension(given: Any, parameter: Parameter, key: str) -> Choice | Range:
 
 def _nearest(value: Value | None, dimension: Choice | Range) -> Value:
     if isinstance(dimension, Range):
-        return (
-            min(max(value, dimension.low), dimension.high)
-            if isinstance(value, int | float)
-            else dimension.low
-        )
+        return min(max(value, dimension.low), dimension.high) if isinstance(value, int | float) else dimension.low
     numbers = [option for option in dimension.options if not isinstance(option, str)]
     if isinstance(value, int | float) and numbers:
         return min(numbers, key=lambda option: abs(option - value))

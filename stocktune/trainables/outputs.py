@@ -28,9 +28,7 @@ class Forecaster:
         total, count = outputs[last], np.ones(len(last), np.float32)
         for back in range(1, self._days):
             earlier = np.maximum(last - back, 0)
-            recent = (
-                (last >= back) & (stock[earlier] == stock[last]) & (day[last] - day[earlier] < self._days)
-            )
+            recent = (last >= back) & (stock[earlier] == stock[last]) & (day[last] - day[earlier] < self._days)
             total[recent] += outputs[earlier[recent]]
             count += recent
         return (total.T / count).T

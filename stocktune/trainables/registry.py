@@ -49,11 +49,7 @@ def load_families(plugins: Iterable[str] = ()) -> dict[str, Family]:
     families = {name: Family(space, _RANKERS.get(name, _NETWORK)) for name, space in SPACES.items()}
     for plugin in plugins:
         found = getattr(import_plugin(plugin), "FAMILIES", None)
-        if (
-            not isinstance(found, list | tuple)
-            or not found
-            or not all(isinstance(each, Family) for each in found)
-        ):
+        if not isinstance(found, list | tuple) or not found or not all(isinstance(each, Family) for each in found):
             raise InputError(f"{plugin}: a plugin should define FAMILIES, a list of Family(space, learner).")
         for family in found:
             name = family.space.family

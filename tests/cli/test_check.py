@@ -74,11 +74,7 @@ def test_inputs_are_never_overwritten(bars, tmp_path):
 
 def test_a_market_that_no_stock_leaves_is_suspected(bars):
     def warning(frame):
-        return (
-            check_market(frames={"bars": frame})
-            .report.set_index("what")
-            .loc["stocks that end early", "detail"]
-        )
+        return check_market(frames={"bars": frame}).report.set_index("what").loc["stocks that end early", "detail"]
 
     survivors = panel([f"S{number}" for number in range(60)], days=1000)
     assert "delisted stocks are probably missing" in warning(survivors)

@@ -33,9 +33,7 @@ def run(tmp_path_factory):
 
 
 def output(run, command, *words):
-    result = CliRunner().invoke(
-        app, [command, str(run), *words], env={"COLUMNS": "80"}, catch_exceptions=False
-    )
+    result = CliRunner().invoke(app, [command, str(run), *words], env={"COLUMNS": "80"}, catch_exceptions=False)
     assert result.exit_code == 0, result.output
     return result.stdout
 

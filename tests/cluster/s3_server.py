@@ -55,9 +55,7 @@ class S3Server:
         if self._machine:
             self._process = self._machine.start(*command)
         else:
-            self._process = subprocess.Popen(
-                command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
-            )
+            self._process = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
         said = ""
         while not (found := re.search(r"http://([\d.]+:\d+)", said)):
             line = self._process.stdout.readline()

@@ -104,9 +104,7 @@ def test_a_node_that_differs_is_named():
     same = inspection.NodeReport("10.0.0.7", 6, 0, 0, 0, here | {"torch": here["torch"] + "+cpu"})
     other = replace(same, address="10.0.0.8", versions=here | {"lightgbm": None, "pandas": "2.2.3"})
     inspection.check_nodes([same, replace(other, cpus=0)])
-    with pytest.raises(
-        InputError, match=r"10.0.0.8 has pandas 2.2.3.*\n.*10.0.0.8 has no lightgbm"
-    ) as failure:
+    with pytest.raises(InputError, match=r"10.0.0.8 has pandas 2.2.3.*\n.*10.0.0.8 has no lightgbm") as failure:
         inspection.check_nodes([same, other])
     assert "10.0.0.7" not in str(failure.value)
 

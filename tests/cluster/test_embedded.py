@@ -60,18 +60,14 @@ def machine():
 
 
 def leftovers(machine):
-    return sorted(
-        path.name for path in machine.path("/tmp").iterdir() if path.name not in ("home", "strace.log")
-    )
+    return sorted(path.name for path in machine.path("/tmp").iterdir() if path.name not in ("home", "strace.log"))
 
 
 @pytest.fixture(scope="module")
 def two_sessions():
     with Machine() as machine:
         machine.path(f"{HOME}/ray_bootstrap_config.yaml").unlink()
-        machine.environment = {
-            name: machine.environment[name] for name in ("PATH", "HOME", "OMP_NUM_THREADS")
-        }
+        machine.environment = {name: machine.environment[name] for name in ("PATH", "HOME", "OMP_NUM_THREADS")}
         machine.run("mount", "-o", "remount,size=64m", "/dev/shm")  # as in Docker
         # With an address of its own and a route, Ray would choose that over loopback. It leads nowhere.
         machine.run("sh", "-ec", "ip link add name eth0 up type veth; ip address add 10.77.9.2/24 dev eth0")

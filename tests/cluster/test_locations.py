@@ -39,9 +39,7 @@ def test_the_uri_overrides_the_environment(monkeypatch):
 
 
 def test_s3_without_credentials_asks_only_its_endpoint():
-    script = (
-        "from stocktune.locations import filesystem as f; s, p = f('s3://bucket/run'); s.get_file_info(p)"
-    )
+    script = "from stocktune.locations import filesystem as f; s, p = f('s3://bucket/run'); s.get_file_info(p)"
     with Machine() as machine:
         del machine.environment["AWS_EC2_METADATA_DISABLED"]
         endpoint = {"AWS_ENDPOINT_URL": "http://127.0.0.1:9"}

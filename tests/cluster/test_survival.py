@@ -24,9 +24,7 @@ def story(bed):
     seen, head = SimpleNamespace(), bed.head
     equip(head, TRIALS)
     shutil.move(head.path("/tmp/bars.parquet"), bed.s3.folder)
-    bars, out = (
-        bed.s3.uri(key).replace("://", f"://tester:{bed.s3.secret}@") for key in ("bars.parquet", "run")
-    )
+    bars, out = (bed.s3.uri(key).replace("://", f"://tester:{bed.s3.secret}@") for key in ("bars.parquet", "run"))
     flags = "--bars", bars, "--address", "auto"
 
     first = bed.add_node()
@@ -65,9 +63,7 @@ def story(bed):
 def test_the_search_ends_whole_though_all_its_first_nodes_are_lost(story):
     assert story.code == 0
     story.run.check_finished(TRIALS)
-    assert story.run.causes == ["its node died"] * 4, (
-        "three were busy, and one was given a job after its death"
-    )
+    assert story.run.causes == ["its node died"] * 4, "three were busy, and one was given a job after its death"
     assert len({trial["node"] for trial in story.run.trials}) == 2
 
 

@@ -239,9 +239,7 @@ class Testbed:
         self._ip(self._switch, f"link set {self._port(machine)} master bridge0")
 
     def bytes_received(self, machine):
-        (line,) = (
-            line for line in Path(f"/proc/{machine.pid}/net/dev").read_text().splitlines() if "eth0:" in line
-        )
+        (line,) = (line for line in Path(f"/proc/{machine.pid}/net/dev").read_text().splitlines() if "eth0:" in line)
         return int(line.split()[1])
 
     def _start_ray(self, machine, cpus, *options):

@@ -10,9 +10,7 @@ from stocktune.market.days import by_day, centred_ranks, stable_sort
 def test_ranks_and_order_match_the_plain_ones_with_ties_and_signed_zeros(seed, count, dtype):
     values = np.random.default_rng(seed).normal(size=(3, count)).round(1).astype(dtype)
     plain = values.astype(float)
-    np.testing.assert_allclose(
-        centred_ranks(values), (rankdata(plain, axis=1) - 0.5) / count - 0.5, atol=1e-6
-    )
+    np.testing.assert_allclose(centred_ranks(values), (rankdata(plain, axis=1) - 0.5) / count - 0.5, atol=1e-6)
     np.testing.assert_array_equal(stable_sort(values)[0], np.argsort(plain, kind="stable"))
 
 

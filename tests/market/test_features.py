@@ -55,9 +55,7 @@ def test_the_papers_ten_match_pandas():
         bars.volume / mean("volume", 20),
         (bars.volume / by_stock.volume.shift()).fillna(1),
     ]
-    expected = np.log(
-        pd.concat([*ratios, *(mean("close", days) / bars.close for days in (5, 10, 20))], axis=1)
-    )
+    expected = np.log(pd.concat([*ratios, *(mean("close", days) / bars.close for days in (5, 10, 20))], axis=1))
     panel, _ = fit_panel(market_of(SIMULATION), TRAINING, ["paper"])
     training = expected[panel.day < TRAINING.stop]
     expected = ((expected - training.mean()) / training.std()).clip(-5, 5)

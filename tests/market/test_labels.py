@@ -30,6 +30,4 @@ def test_a_return_on_an_edge_is_in_the_same_class_at_any_price(scale):
 
 
 def test_eight_classes_score_as_an_expected_return():
-    np.testing.assert_allclose(
-        scores_of(np.eye(8)[[0, 4, 7]], "eight-class", LabelSpec()), [-0.0875, 0.0125, 0.0875]
-    )
+    np.testing.assert_allclose(scores_of(np.eye(8)[[0, 4, 7]], "eight-class", LabelSpec()), [-0.0875, 0.0125, 0.0875])

@@ -44,13 +44,9 @@ def test_classification_figures_match_scikit_learn(task, count):
     known = period.classes[task] >= 0
     actual, given_out, labels = period.classes[task][known], probabilities[known], range(count)
     assert evaluation.figures["log_loss"] == pytest.approx(metrics.log_loss(actual, given_out, labels=labels))
-    assert evaluation.figures["accuracy"] == pytest.approx(
-        metrics.accuracy_score(actual, given_out.argmax(1))
-    )
+    assert evaluation.figures["accuracy"] == pytest.approx(metrics.accuracy_score(actual, given_out.argmax(1)))
     assert evaluation.figures["majority"] == pytest.approx(np.bincount(actual).max() / len(actual))
-    assert (
-        evaluation.confusion == metrics.confusion_matrix(actual, given_out.argmax(1), labels=labels)
-    ).all()
+    assert (evaluation.confusion == metrics.confusion_matrix(actual, given_out.argmax(1), labels=labels)).all()
     for name in ("log_loss", "rank_ic", "net_sharpe"):
         assert figure(name, probabilities, task, period, 10) == evaluation.figures[name]
 

@@ -70,9 +70,7 @@ class Builder:
             self.put("studies", study=task, task=task, metric=name, direction=direction, **ladder)
 
     def put(self, table, **columns):
-        sql = (
-            f"INSERT OR REPLACE INTO {table} ({', '.join(columns)}) VALUES ({', '.join('?' * len(columns))})"
-        )
+        sql = f"INSERT OR REPLACE INTO {table} ({', '.join(columns)}) VALUES ({', '.join('?' * len(columns))})"
         self.connection.execute(sql, tuple(columns.values()))
 
     def meta(self, **values):
@@ -98,9 +96,7 @@ class Builder:
     def finalist(self, trial, task, test):
         columns = self._evaluation(trial, task, "test", test, "test") | {"finalist": 1}
         assignments = ", ".join(f"{name} = ?" for name in columns)
-        self.connection.execute(
-            f"UPDATE trials SET {assignments} WHERE trial = ?", (*columns.values(), trial)
-        )
+        self.connection.execute(f"UPDATE trials SET {assignments} WHERE trial = ?", (*columns.values(), trial))
 
     def finish(self):
         self.put("test_openings", opened_at="2024-01-01T00:00:00", trials="[]")
@@ -112,9 +108,7 @@ class Builder:
     def _evaluation(self, trial, task, period, daily, prefix):
         size = {"binary": 2, "eight-class": 8}.get(task)
         confusion = size and json.dumps((10 + 30 * np.eye(size, dtype=int) + np.arange(size)).tolist())
-        self.put(
-            "evaluations", trial=trial, period=period, stocks=100, daily=to_blob(daily), confusion=confusion
-        )
+        self.put("evaluations", trial=trial, period=period, stocks=100, daily=to_blob(daily), confusion=confusion)
         return _figures(prefix, daily)
 
 
@@ -128,18 +122,14 @@ def simulated_run(folder, trials=36, seed=0, finished=True, families=FAMILIES, d
     cells = [(task, family) for task, names in families.items() for family in names]
     with closing(builder.connection), builder.connection:
         for trial in range(trials - 2):
-            _add_trial(
-                builder, random, *cells[trial % len(cells)], steps=3 - trial // len(cells) % 3, days=days
-            )
+            _add_trial(builder, random, *cells[trial % len(cells)], steps=3 - trial // len(cells) % 3, days=days)
         builder.trial(*cells[0], "failed", {"activation": "relu"}, reason="MemoryError: [bold]no room[/bold]")
         builder.trial(*cells[0], "diverged", {"activation": "tanh"}, reason="the loss is not finite")
         for task in families:
             for name in ("reversal", "momentum", "linear") if task == "rank" else ("majority", "linear"):
                 periods = ("val", "test") if finished else ("val",)
                 figures = [_figures(period, series(random, task, days)).items() for period in periods]
-                builder.put(
-                    "baselines", task=task, baseline=name, **dict(pair for each in figures for pair in each)
-                )
+                builder.put("baselines", task=task, baseline=name, **dict(pair for each in figures for pair in each))
         if finished:
             _add_finalists(builder, random, families, days)
             builder.finish()
@@ -175,9 +165,7 @@ def _add_trial(builder, random, task, family, steps, days):
     figures, metric = _figures("val", rung), builder.metrics[task]
     for step in range(1, steps + 1):
         shortfall = (steps - step) * (0.002 if metric == "log_loss" else -0.01)
-        builder.step(
-            trial, step, figures[f"val_{metric}"] + shortfall, train_loss=0.7 - step / 100, **figures
-        )
+        builder.step(trial, step, figures[f"val_{metric}"] + shortfall, train_loss=0.7 - step / 100, **figures)
 
 
 def _add_finalists(builder, random, families, days):

@@ -62,9 +62,7 @@ def test_the_luckiest_of_many_is_chosen_on_validation_and_deflated():
     days = [series(random, "rank") for _ in range(200)]
     best = max(range(200), key=lambda trial: days[trial]["rank_ic"].mean())
     for trial, daily in enumerate(days):
-        builder.trial(
-            "rank", "lightgbm", "complete" if trial in (0, best) else "stopped", rung=daily, val=daily
-        )
+        builder.trial("rank", "lightgbm", "complete" if trial in (0, best) else "stopped", rung=daily, val=daily)
     builder.trial("rank", status="failed")
     builder.finalist(best, "rank", series(random, "rank"))
     builder.finalist(0, "rank", series(random, "rank", edge=1))  # better on test, which must not count
@@ -128,16 +126,10 @@ def test_raw_levels_and_reopening_are_noted_and_reopening_widens_the_interval():
 
 @pytest.mark.parametrize("task", ["rank", "binary"])
 @pytest.mark.parametrize("trials", [1, 3])
-@pytest.mark.parametrize(
-    ("days", "value"), [(1, None), (2, None), (10, None), (60, 0.0), (60, 0.1), (60, np.nan)]
-)
+@pytest.mark.parametrize(("days", "value"), [(1, None), (2, None), (10, None), (60, 0.0), (60, 0.1), (60, np.nan)])
 def test_degenerate_series_prove_nothing(task, trials, days, value):
-    fixed = (
-        {} if value is None else dict.fromkeys(["rank_ic", "spread", "net", "accuracy", "log_loss"], value)
-    )
-    verdict = verdict_on(
-        series(np.random.default_rng(0), task, days, edge=3, labelled=50, **fixed), task, trials
-    )
+    fixed = {} if value is None else dict.fromkeys(["rank_ic", "spread", "net", "accuracy", "log_loss"], value)
+    verdict = verdict_on(series(np.random.default_rng(0), task, days, edge=3, labelled=50, **fixed), task, trials)
     assert json.loads(json.dumps(verdict, allow_nan=False))["skill"] is False
     assert "cannot be told from luck" in verdict["sentence"]
 

@@ -35,9 +35,7 @@ def folder(tmp_path):
 @pytest.fixture
 def store(folder):
     with closing(sqlite3.connect(folder / "run.sqlite")) as connection:
-        connection.executescript(
-            "PRAGMA journal_mode = WAL; PRAGMA synchronous = OFF; CREATE TABLE t (n, pad)"
-        )
+        connection.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = OFF; CREATE TABLE t (n, pad)")
         yield connection
 
 

@@ -42,9 +42,7 @@ def in_chromium(page, folder):
     if chromium is None:
         pytest.skip("needs chromium on PATH")
     watched = folder / "watched.html"
-    watched.write_text(
-        page.replace("<head>", _WATCH, 1).rpartition("</body>")[0] + _INSPECT, encoding="utf-8"
-    )
+    watched.write_text(page.replace("<head>", _WATCH, 1).rpartition("</body>")[0] + _INSPECT, encoding="utf-8")
     flags = [
         *("--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync"),
         *("--disable-background-networking", "--disable-component-update"),

@@ -49,9 +49,7 @@ def test_top_gives_each_tasks_ranking_with_the_stored_rows(run, trials):
     tasks = ("binary", "eight-class", "rank")
     assert top["trial"].tolist() == [trial for task in tasks for trial in ranked_trials(connection, task)[:4]]
     assert top["objective"].tolist() == trials.loc[top["trial"], "objective"].tolist()
-    assert set(run.top(None, family="mlp,gru")["trial"]) == set(
-        trials.query("family in ('mlp', 'gru')")["trial"]
-    )
+    assert set(run.top(None, family="mlp,gru")["trial"]) == set(trials.query("family in ('mlp', 'gru')")["trial"])
 
 
 @pytest.mark.parametrize(
@@ -147,12 +145,8 @@ def test_compare_matches_the_slow_way(run, trials, task, score):
     own = trials[trials["task"] == task]
     complete = own[own["status"] == "complete"].sort_values("objective", ascending=task != "rank")
     assert sections["family"]["trial"].tolist() == complete.drop_duplicates("family")["trial"].tolist()
-    assert (
-        sections["family"].set_index("family")["trials"].to_dict() == own["family"].value_counts().to_dict()
-    )
-    assert (
-        sections["fastest"]["trial"].tolist() == own.nsmallest(3, "cpu_seconds_per_epoch")["trial"].tolist()
-    )
+    assert sections["family"].set_index("family")["trials"].to_dict() == own["family"].value_counts().to_dict()
+    assert sections["fastest"]["trial"].tolist() == own.nsmallest(3, "cpu_seconds_per_epoch")["trial"].tolist()
     assert sections["slowest"]["trial"].tolist() == own.nlargest(3, "cpu_seconds_per_epoch")["trial"].tolist()
     costed = complete.dropna(subset="cpu_seconds")
     assert set(sections["pareto"]["trial"]) == {
@@ -181,9 +175,7 @@ def test_importance_finds_the_parameter_that_matters(run):
     assert share > 0.6 > 0.3 > max(dict(others).values())
 
 
-@pytest.mark.parametrize(
-    "difference", [{}, {"bars": "other"}, {"horizon": 5}, {"cost_bp": 0}, {"metric": "sharpe"}]
-)
+@pytest.mark.parametrize("difference", [{}, {"bars": "other"}, {"horizon": 5}, {"cost_bp": 0}, {"metric": "sharpe"}])
 def test_runs_are_ranked_together_only_on_the_same_terms(tmp_path, difference):
     first = simulated_run(tmp_path / "a", 8, families=RANKERS, days=30)
     both = load(first, simulated_run(tmp_path / "b", 8, seed=1, families=RANKERS, days=30, **difference))
@@ -203,11 +195,7 @@ def test_one_trial_by_step_day_and_year(run):
     assert days["rank_ic"].mean() == pytest.approx(row["test_rank_ic"])
     assert years[["period", "year"]].values.tolist() == [["val", 2020], ["val", 2021], ["test", 2021]]
     assert np.average(years["rank_ic"][:2], weights=years["days"][:2]) == pytest.approx(row["val_rank_ic"])
-    assert (
-        [step["work"] for step in run.show(0).loc[0, "curve"]]
-        == run.curve(0)["work"].tolist()
-        == [1000, 3000, 9000]
-    )
+    assert [step["work"] for step in run.show(0).loc[0, "curve"]] == run.curve(0)["work"].tolist() == [1000, 3000, 9000]
 
 
 def test_spec_baselines_and_studies(run):

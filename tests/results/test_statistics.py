@@ -27,9 +27,7 @@ def test_published_values():
 
 def test_the_deflated_sharpe_takes_its_moments_from_the_returns():
     returns = np.tile([-3.0, 1, 1, 1], 25) + 0.5  # skewness -2/sqrt(3), kurtosis 7/3
-    expected = probabilistic_sharpe(
-        0.5 / (300 / 99) ** 0.5, 100, -2 / 3**0.5, 7 / 3, luckiest_sharpe(40, 0.01)
-    )
+    expected = probabilistic_sharpe(0.5 / (300 / 99) ** 0.5, 100, -2 / 3**0.5, 7 / 3, luckiest_sharpe(40, 0.01))
     assert deflated_sharpe(returns, [0.0, 0.1, 0.2], 40) == pytest.approx(expected)
 
 
@@ -40,15 +38,11 @@ def test_overfitting_probability_matches_the_definition(by_sharpe):
     blocks, overfit = gains.reshape(6, 8, 9), []
     for half in combinations(range(6), 3):
         sides = np.vstack(blocks[list(half)]), np.vstack(np.delete(blocks, half, axis=0))
-        inside, outside = (
-            side.mean(axis=0) / (side.std(axis=0, ddof=1) if by_sharpe else 1) for side in sides
-        )
+        inside, outside = (side.mean(axis=0) / (side.std(axis=0, ddof=1) if by_sharpe else 1) for side in sides)
         overfit.append((outside.argsort().argsort()[inside.argmax()] + 1) / 10 <= 0.5)
     assert 0 < np.mean(overfit) < 1
     assert overfitting_probability(gains, 6, by_sharpe) == pytest.approx(np.mean(overfit))
-    assert overfitting_probability(np.hstack([gains, gains[:, :4]]), 6, by_sharpe) == pytest.approx(
-        np.mean(overfit)
-    )
+    assert overfitting_probability(np.hstack([gains, gains[:, :4]]), 6, by_sharpe) == pytest.approx(np.mean(overfit))
 
 
 @pytest.mark.parametrize("figure", FIGURES)
@@ -58,9 +52,7 @@ def test_influence_is_what_leaving_a_day_out_does_to_the_stored_figure(figure):
     found = estimate(daily, figure, 1)
     assert found.value == pytest.approx(summarise(daily)[figure])
     without = np.array([summarise(np.delete(daily, day))[figure] for day in range(20)])
-    assert found.influence[:20] == pytest.approx(
-        299 * (found.value - without), abs=0.05 * found.influence.std()
-    )
+    assert found.influence[:20] == pytest.approx(299 * (found.value - without), abs=0.05 * found.influence.std())
 
 
 def test_on_independent_days_the_interval_is_the_textbook_one():

@@ -37,9 +37,7 @@ def test_a_spec_narrows_widens_and_fixes_and_the_starts_follow():
 
 def test_smoothing_is_searched_only_against_costs():
     def smoothing(objective):
-        return (
-            plan_of(objective=objective).studies["rank/lightgbm"].first_space.parameters[-1].searched.options
-        )
+        return plan_of(objective=objective).studies["rank/lightgbm"].first_space.parameters[-1].searched.options
 
     assert smoothing("auto") == (1,)
     assert max(smoothing("net-sharpe")) > 1
@@ -48,9 +46,7 @@ def test_smoothing_is_searched_only_against_costs():
 def test_a_grid_holds_each_combination_once_and_skips_parameters_that_do_not_exist():
     spaces = {"cnn": {"pooling": ["none", "max"], "pool_size": {"low": 2, "high": 3}, "stride": [1, 2]}}
     plan = plan_of(families="cnn", tasks="binary", sampler="grid", spaces=spaces)
-    points = [
-        (each["stride"], each.get("pool_size", 0)) for _, each in plan.studies["binary/networks"].points
-    ]
+    points = [(each["stride"], each.get("pool_size", 0)) for _, each in plan.studies["binary/networks"].points]
     assert sorted(points) == [(1, 0), (1, 2), (1, 3), (2, 0), (2, 2), (2, 3)]
     assert plan.trials == 6
 

@@ -37,15 +37,11 @@ def searched(simulated, command, tmp_path_factory):
     folder = tmp_path_factory.mktemp("search")
     (folder / "search.toml").write_text(SPEC)
     data = [part for name, path in simulated.files.items() for part in (f"--{name}", path)]
-    done = command(
-        "search", "search.toml", *data, "--plugins", PLUGIN, "--out", "run", "--format", "json", cwd=folder
-    )
+    done = command("search", "search.toml", *data, "--plugins", PLUGIN, "--out", "run", "--format", "json", cwd=folder)
     assert done.returncode == 0, done.stderr
     run = results.load(folder / "run")
     trials = run.query("SELECT * FROM trials").set_index("trial")
-    test_start = json.loads(run.query("SELECT value FROM meta WHERE key = 'data'").value[0])["periods"][
-        "test"
-    ][0]
+    test_start = json.loads(run.query("SELECT value FROM meta WHERE key = 'data'").value[0])["periods"]["test"][0]
     return SimpleNamespace(done=done, folder=folder / "run", run=run, trials=trials, test_start=test_start)
 
 
@@ -72,9 +68,7 @@ def test_data_goes_to_stdout_and_plain_progress_to_stderr(searched):
 
 
 def test_a_trial_run_again_gives_the_same_figures(searched):
-    for trial, stored in (
-        searched.trials.query("family != 'ensemble'").groupby(["family", "status"]).tail(1).iterrows()
-    ):
+    for trial, stored in searched.trials.query("family != 'ensemble'").groupby(["family", "status"]).tail(1).iterrows():
         again = search.rerun(searched.folder, trial).dropna()
         assert again.to_dict() == stored[again.index].to_dict()
         assert "val_sharpe" in again
@@ -112,9 +106,7 @@ def test_the_commands_write_and_score_a_jpx_submission(searched, simulated, comm
     assert list(submission) == ["Date", "SecuritiesCode", "Rank"]
     assert all(sorted(day) == list(range(len(day))) for _, day in submission.groupby("Date").Rank)
     scored = command("score", tmp_path / "s.csv", "--bars", simulated.bars, "--format", "csv")
-    assert pd.read_csv(io.StringIO(scored.stdout)).sharpe[0] == pytest.approx(
-        searched.trials.test_sharpe[trial]
-    )
+    assert pd.read_csv(io.StringIO(scored.stdout)).sharpe[0] == pytest.approx(searched.trials.test_sharpe[trial])
 
 
 def test_predict_names_what_it_lacks(searched, simulated):
@@ -135,9 +127,7 @@ def test_tables_import_no_ray_framework_or_plugin(searched):
 
 def test_resume_refuses_other_data_or_another_spec_and_leaves_the_run_alone(searched, simulated):
     before = (searched.folder / "run.sqlite").read_bytes()
-    with pytest.raises(
-        InputError, match=r"the bars are changed \(rows was .* last was 2016-07-15 and is 2016-07-14"
-    ):
+    with pytest.raises(InputError, match=r"the bars are changed \(rows was .* last was 2016-07-15 and is 2016-07-14"):
         search.resume(searched.folder, trials=13, bars=simulated.market.bars.query("date < '2016-07-15'"))
     with pytest.raises(InputError, match=r"search.epochs was 2.0 and is now 3.0"):
         search.resume(searched.folder, {"search": {"epochs": 3}})

@@ -27,9 +27,7 @@ def sitting(simulated, tmp_path):
     @contextmanager
     def opened(folder=tmp_path, deadline=math.inf, **flags):
         folder.mkdir(exist_ok=True)
-        plan = make_plan(
-            load_spec(bars=simulated.bars, plugins="tests.scripted", families="scripted", **flags)
-        )
+        plan = make_plan(load_spec(bars=simulated.bars, plugins="tests.scripted", families="scripted", **flags))
         inputs = load_inputs(plan, {}, Observer())
         with writing(folder, None if (folder / "run.sqlite").exists() else {}) as store:
             trials = Trials(plan, inputs.ladders, store, Observer(), deadline)
@@ -47,9 +45,7 @@ def sitting(simulated, tmp_path):
 
 
 def history(store):
-    return [
-        tuple(row) for row in store.rows("SELECT trial, params, seed, status, reason, objective FROM trials")
-    ]
+    return [tuple(row) for row in store.rows("SELECT trial, params, seed, status, reason, objective FROM trials")]
 
 
 def test_tpe_homes_in_and_asha_spares_most_of_the_work(sitting):
@@ -88,7 +84,7 @@ def test_the_search_goes_on_past_faults_but_not_if_the_first_five_fail(sitting, 
         advance()
         assert {"complete", "diverged", "failed"} <= {row[3] for row in history(store)}
     with sitting(tmp_path / "all", spaces={"scripted": {"fault": "raise"}}) as (_, store, advance):
-        with pytest.raises(SearchError, match="first 5 trials all failed.*RuntimeError: scripted failure"):
+        with pytest.raises(SearchError, match=r"first 5 trials all failed.*RuntimeError: scripted failure"):
             advance()
         assert len(history(store)) == 5
 

@@ -24,9 +24,7 @@ def test_starts_lie_in_the_space_and_the_space_is_allowed(space):
             TypeAdapter(parameter.allowed).validate_python(value, strict=True)
         for start in space.starts:
             value = (space.starts[0] | start)[parameter.name]
-            assert (
-                value in values if isinstance(parameter.searched, Choice) else values[0] <= value <= values[1]
-            )
+            assert value in values if isinstance(parameter.searched, Choice) else values[0] <= value <= values[1]
     assert all(set(start) <= set(space.starts[0]) for start in space.starts)
 
 

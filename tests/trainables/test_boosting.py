@@ -36,9 +36,7 @@ def data():
 def trained(features, returns, trees, **changes):
     stock, day = np.divmod(ROWS.astype(np.int32), 100)
     calendar = np.arange(100).astype("datetime64[D]")
-    panel = Panel(
-        np.arange(50).astype(str), calendar, stock, day, day, {"post-raw": features}, np.ones((50, 1), bool)
-    )
+    panel = Panel(np.arange(50).astype(str), calendar, stock, day, day, {"post-raw": features}, np.ones((50, 1), bool))
     learner = BoostingLearner(Recipe("rank", "lightgbm", DEFAULT | changes, 0), panel, Hardware())
     learner.begin_training(Examples(ROWS, returns))
     assert sum(learner.train_batch().work for _ in range(trees)) == trees

@@ -79,8 +79,6 @@ def test_smoothing_averages_a_stocks_last_market_days(dataset):
     panel, rows = dataset.panel, dataset.validation.rows[::17]
     learner = Scripted(recipe(smoothing=4), panel, Hardware())
     learner.load(b"18")
-    recent = [
-        (panel.stock == panel.stock[row]) & np.isin(panel.day[row] - panel.day, range(4)) for row in rows
-    ]
+    recent = [(panel.stock == panel.stock[row]) & np.isin(panel.day[row] - panel.day, range(4)) for row in rows]
     expected = [learner.predict(np.flatnonzero(mask)).mean() for mask in recent]
     np.testing.assert_allclose(Forecaster(learner, rows)(), expected, atol=1e-5)

@@ -104,9 +104,7 @@ def adjust(history: History) -> np.ndarray:
             undecided = np.isnan(reference)
             if name == "events":  # an adjusted close fetched day by day knows of no split
                 step = np.log(found / last)
-                undecided |= (
-                    (reference == last) & (np.abs(step) > 0.04) & (np.abs(move - step) < np.abs(move))
-                )
+                undecided |= (reference == last) & (np.abs(step) > 0.04) & (np.abs(move - step) < np.abs(move))
                 undecided &= step != 0
             reference = np.where(undecided, found, reference)
     step = np.log(reference / last)

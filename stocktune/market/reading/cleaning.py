@@ -41,9 +41,7 @@ def clean(rows: Rows, end: date | None, name: str, findings: Findings) -> Bars:
     chinese_from = _first_day_from_chinese_vendor(rows)
     sort_rows(rows, end, findings)
     if not len(rows.day):
-        raise InputError(
-            f"{name}: has no dated rows{f' up to {end}' if end else ''}. Check the file and the dates."
-        )
+        raise InputError(f"{name}: has no dated rows{f' up to {end}' if end else ''}. Check the file and the dates.")
     findings.add("read", "dated rows", len(rows.day))
     distorted = rows.codes[adjusted_by_subtraction(rows)]
     findings.add("unusable", "stocks adjusted by subtracting dividends", len(distorted), map(str, distorted))
@@ -66,9 +64,7 @@ def clean(rows: Rows, end: date | None, name: str, findings: Findings) -> Bars:
     findings.add("read", "trading days", len(calendar), [f"{calendar[0]} to {calendar[-1]}"])
     with np.errstate(over="ignore"):
         extras = {
-            key.removeprefix(EXTRA): rows.values[key].astype(np.float32)
-            for key in rows.values
-            if key.startswith(EXTRA)
+            key.removeprefix(EXTRA): rows.values[key].astype(np.float32) for key in rows.values if key.startswith(EXTRA)
         }
     for values in extras.values():
         values[np.isinf(values)] = np.nan
@@ -119,9 +115,7 @@ def _exchange_limits(rows: Rows, day: np.ndarray, proven: np.ndarray) -> Iterato
         counts = np.zeros((2, len(proven)), int)
         for (number, _), (span, history) in zip(numbers, _histories(rows), strict=True):
             if number:
-                evidence = price_limits.limit_evidence(
-                    history, price_limits.china_limits(number, rows.day[span])
-                )
+                evidence = price_limits.limit_evidence(history, price_limits.china_limits(number, rows.day[span]))
                 for count, found in zip(counts, evidence, strict=True):
                     count[day[span][found]] += 1
         proven = proven | price_limits.limits_proven(*counts)
@@ -142,9 +136,7 @@ def _splice(
         close = history["close"]
         breaks = find_breaks(history, np.diff(elapsed[day[span]], prepend=0), limit)
         if len(breaks):
-            examples = (
-                f"{rows.label(span.start + row)}: {close[row] / close[row - 1] - 1:+,.0%}" for row in breaks
-            )
+            examples = (f"{rows.label(span.start + row)}: {close[row] / close[row - 1] - 1:+,.0%}" for row in breaks)
             findings.add("spliced", "jumps that are no returns", len(breaks), examples)
             if len(breaks) >= max(_MANY_BREAKS, len(close) / 100):
                 code = str(rows.codes[rows.stock[span.start]])

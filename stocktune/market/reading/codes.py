@@ -100,12 +100,8 @@ def unify(spellings: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
         (symbol, exchange or (min(exchanges[symbol]) if len(exchanges[symbol]) == 1 else ""))
         for symbol, exchange in identities
     ]
-    fullest = {
-        identity: code for _, code, identity in sorted(zip(map(len, tidied), tidied, identities, strict=True))
-    }
-    codes, index = np.unique(
-        np.array([fullest[identity] for identity in identities], str), return_inverse=True
-    )
+    fullest = {identity: code for _, code, identity in sorted(zip(map(len, tidied), tidied, identities, strict=True))}
+    codes, index = np.unique(np.array([fullest[identity] for identity in identities], str), return_inverse=True)
     return codes, index.astype(np.int32)
 
 
@@ -127,9 +123,7 @@ def match_codes(theirs: Sequence[str], ours: np.ndarray) -> np.ndarray:
             other = symbol + "0" if len(symbol) == 4 else symbol.removesuffix("0") if len(symbol) == 5 else ""
             if other[:4].isalnum() and other not in written:
                 listed = {
-                    name: at
-                    for name, at in known.get(other, {}).items()
-                    if name in ("", "T") and ours[at][0] != "0"
+                    name: at for name, at in known.get(other, {}).items() if name in ("", "T") and ours[at][0] != "0"
                 }
         bare = _LISTING.sub("", symbol)
         others = unlisted.get(bare, [])
@@ -139,9 +133,7 @@ def match_codes(theirs: Sequence[str], ours: np.ndarray) -> np.ndarray:
             return -1
         if exchange in listed:
             return listed[exchange]
-        fits = [
-            at for name, at in listed.items() if not (name and exchange) and _meet(symbol, name or exchange)
-        ]
+        fits = [at for name, at in listed.items() if not (name and exchange) and _meet(symbol, name or exchange)]
         return fits[0] if len(fits) == 1 else -1
 
     distinct = set(theirs)
@@ -168,9 +160,7 @@ def code_from_path(path: PurePosixPath) -> str:
     if found := re.search(six_digits, stem):
         in_folder = not (found[1] or found[3]) and folder.upper() in _CHINESE_RANGES
         return folder + found[0] if in_folder else found[0]
-    named = [
-        word for word in words if word != "-" and (_TICKER.fullmatch(word) or not _FILLER.fullmatch(word))
-    ]
+    named = [word for word in words if word != "-" and (_TICKER.fullmatch(word) or not _FILLER.fullmatch(word))]
     if not named:
         return folder or stem
     named = [word for word in named if not _PERIOD.fullmatch(word)] or named[:1]

@@ -25,9 +25,7 @@ _REPUBLIC_OF_CHINA = 1911  # Taiwan's year 110 is 2021
 # Midnight from Sydney to Mumbai, in half hours of UTC.
 _EASTERN_MIDNIGHTS = (26, 28, 30, 32, 34, 37)
 _TIME = re.compile(r"(?:t|\s+|,\s*)(?:[上下]午\s*)?\d\d?:\d\d.*|(?<=\d{8})[t ]?\d{6}z?$")
-_WEEKDAY = re.compile(
-    r"\(.{1,3}\)|[星周]期?.|,[一二三四五六日]$|\b(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\b\.?,?"
-)
+_WEEKDAY = re.compile(r"\(.{1,3}\)|[星周]期?.|,[一二三四五六日]$|\b(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\b\.?,?")
 _ORDERS = {"day-first": (2, 1, 0), "month-first": (2, 0, 1), "year-first": (0, 1, 2)}
 
 Parts = tuple[int, int, int]
@@ -71,11 +69,7 @@ def parse_days(texts: Sequence[str], order: str | None, place: Callable[[int], s
     chosen = options[order or _proven_order(options, cite)]
     settled = days[days != NO_DAY].astype("datetime64[D]")
     day_of_month = (settled - settled.astype("datetime64[M]")).astype(int) + 1
-    if (
-        len(settled) > 5
-        and day_of_month.max() <= 12
-        and all(max(parts[:2]) > 12 for parts in unordered.values())
-    ):
+    if len(settled) > 5 and day_of_month.max() <= 12 and all(max(parts[:2]) > 12 for parts in unordered.values()):
         raise InputError(
             f"{cite(np.intp(0))} is text, while the dates up to the 12th of each month are not: a "
             "spreadsheet has probably swapped their day and month. Use the file as it was exported."
@@ -101,9 +95,7 @@ def _proven_order(options: dict[str, np.ndarray], cite: Callable[[np.intp], str]
         if not spans or 4 * np.ptp(year_first) < min(spans):
             return "year-first"
         if np.ptp(year_first) < 1.5 * min(spans):
-            raise InputError(
-                f"{cite(np.intp(0))} could start or end with its year. Write years with four digits."
-            )
+            raise InputError(f"{cite(np.intp(0))} could start or end with its year. Write years with four digits.")
     if only_day_first.any() and only_month_first.any():
         raise InputError(
             f"{cite(only_day_first.argmax())} has the day first, but {cite(only_month_first.argmax())} "

@@ -39,9 +39,7 @@ def read_delimited(source: Source, schema: Schema, given: Iterable[str]) -> Iter
     layout, header_delimiter = _header(head or [rest], schema, source.name, given)
     # Some vendors part the header with tabs and the rows with commas.
     body = head[layout.start :]
-    full = (
-        d for d in header_delimiter + _DELIMITERS[:-1] if any(line.count(d) >= _last(layout) for line in body)
-    )
+    full = (d for d in header_delimiter + _DELIMITERS[:-1] if any(line.count(d) >= _last(layout) for line in body))
     origin = Origin(source.name, "line", next(full, header_delimiter))
     first_line = layout.start + 1
     block = block[sum(len(line) + 1 for line in head[: layout.start]) :]
@@ -190,6 +188,4 @@ def _refuse_open_quote(block: str, first_line: int, origin: Origin) -> None:
         elif opened is not None and line.count(origin.delimiter) > 3:
             break
     if opened is not None:
-        raise InputError(
-            f'{origin.name}, line {opened}: a quote (") is opened and not closed. Remove or close it.'
-        )
+        raise InputError(f'{origin.name}, line {opened}: a quote (") is opened and not closed. Remove or close it.')

@@ -28,9 +28,7 @@ def read_tables(source: Source, schema: Schema) -> Iterator[Table]:
     folders = dict(part.split("=", 1) for part in source.relative.parent.parts if "=" in part)
     given = {}
     if folders:
-        positions = find_layout(
-            [list(folders)], replace(schema, required=(), optional=("date", "code")), ""
-        ).groups
+        positions = find_layout([list(folders)], replace(schema, required=(), optional=("date", "code")), "").groups
         given = {name: list(folders.values())[position] for name, position in positions[None].items()}
     try:
         yield from _read(source, schema, given)
@@ -132,9 +130,7 @@ def _read_columnar(source: Source, schema: Schema, given: Iterable[str], parquet
         pairs = {name: re.fullmatch(r"\('(.*)', '(.*)'\)", name) for name in headers}
         headers = sorted(headers, key=lambda name: bool(pairs[name]))
         names = ["dt" if name == "__index_level_0__" else name for name in headers]
-        upper, lower = (
-            [pair[level] if (pair := pairs.get(name)) else name for name in names] for level in (1, 2)
-        )
+        upper, lower = ([pair[level] if (pair := pairs.get(name)) else name for name in names] for level in (1, 2))
         rows = _side_by_side(upper, lower) if any(pairs.values()) else [names]
         layout = find_layout(rows, schema, source.name, given)
         used = {position for positions in layout.groups.values() for position in positions.values()}
@@ -167,9 +163,7 @@ def _read_workbook(source: Source, schema: Schema, given: Iterable[str]) -> Iter
         if not rows:
             continue
         try:
-            layout = find_layout(
-                ([str(cell) for cell in row] for row in rows[:HEAD_ROWS]), schema, name, given
-            )
+            layout = find_layout(([str(cell) for cell in row] for row in rows[:HEAD_ROWS]), schema, name, given)
         except MissingColumns as failure:
             if len(failure.found & {"open", "high", "low", "close"}) > 1:
                 raise

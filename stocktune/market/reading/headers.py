@@ -86,9 +86,7 @@ class MissingColumns(InputError):
         self.headers = [header for header in headers if header.strip()]
         self.found = set(_positions(tuple(headers), schema))
         given = dict(schema.mapped)
-        missing = ", ".join(
-            f'"{given.get(name, name)}"' for name in schema.required if name not in self.found
-        )
+        missing = ", ".join(f'"{given.get(name, name)}"' for name in schema.required if name not in self.found)
         self.headerless = sum(header.replace(".", "", 1).strip().isdigit() for header in self.headers) >= 4
         seen = ", ".join(self.headers[:30])[:300]
         seen = f"Its header is: {seen}." if seen.isprintable() and seen else "It has no readable header."
@@ -105,9 +103,7 @@ def plain(header: str) -> str:
 
 def _spellings(header: str) -> tuple[str, str]:
     """As it is, and without a unit, a translation (`收盘价_Clpr`) or Yahoo's explanation."""
-    extra = (
-        r"(?i)[(\[（].*?[)\]）]|(?<=[^\x00-\x7f]|\))_[a-z]+$|(?<=close)\s*(adjusted )?close price adjusted.*"
-    )
+    extra = r"(?i)[(\[（].*?[)\]）]|(?<=[^\x00-\x7f]|\))_[a-z]+$|(?<=close)\s*(adjusted )?close price adjusted.*"
     return plain(header), plain(re.sub(extra, "", header[:200]))
 
 
@@ -145,9 +141,7 @@ def _positions(headers: tuple[str, ...], schema: Schema) -> dict[str, list[int]]
     return found
 
 
-def find_layout(
-    rows: Iterable[Sequence[str]], schema: Schema, place: str, given: Iterable[str] = ()
-) -> Layout:
+def find_layout(rows: Iterable[Sequence[str]], schema: Schema, place: str, given: Iterable[str] = ()) -> Layout:
     """The first of `rows` that names the required columns, apart from those `given` by the file's path."""
     required = set(schema.required).difference(given)
     best: Sequence[str] = ()
@@ -188,7 +182,5 @@ def _layout(
     for name, positions in found.items():
         if len(positions) > 1 and name not in ("date", "code"):
             first, second = (f'{position + 1} ("{headers[position]}")' for position in positions[:2])
-            raise InputError(
-                f'{place}: columns {first} and {second} could both be "{name}". Keep one of them.'
-            )
+            raise InputError(f'{place}: columns {first} and {second} could both be "{name}". Keep one of them.')
     return Layout(number + 1, headers, {None: {name: positions[0] for name, positions in found.items()}})

@@ -52,9 +52,7 @@ def input_tables(
     if failures and not files:
         raise max(failures, key=lambda failure: len(failure.found))
     if not files:
-        raise InputError(
-            f"{redacted(given)}: holds no rows of {role}. Give a CSV, Parquet or Excel file or a folder."
-        )
+        raise InputError(f"{redacted(given)}: holds no rows of {role}. Give a CSV, Parquet or Excel file or a folder.")
     findings.add("read", f"files of {role}", files if files > 1 else 0)
 
 

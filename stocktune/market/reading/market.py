@@ -64,9 +64,7 @@ def examine_market(data: DataSpec, end: date | None, frames: Frames | None) -> t
 
 def content_key(data: DataSpec, end: date | None = None, frames: Frames | None = None) -> str:
     """A hash of all that decides the market, found without parsing. Moving the inputs does not change it."""
-    digest = xxhash.xxh3_128(
-        f"{json.dumps(data.model_dump(exclude=set(_ROLES)), sort_keys=True)} {end}".encode()
-    )
+    digest = xxhash.xxh3_128(f"{json.dumps(data.model_dump(exclude=set(_ROLES)), sort_keys=True)} {end}".encode())
     for role, given in _inputs(data, frames).items():
         digest.update(role.encode())
         if isinstance(given, pd.DataFrame):
@@ -109,9 +107,7 @@ def _bars_schema(data: DataSpec) -> Schema:
 def _build(inputs: dict[str, Input], data: DataSpec, end: date | None) -> Arrays:
     findings = Findings()
     tables = input_tables(inputs["bars"], "bars", _bars_schema(data), findings, (data.sectors, data.options))
-    bars = clean(
-        gather(tables, ["close"], data.date_order, findings), end, name_of(inputs["bars"], "bars"), findings
-    )
+    bars = clean(gather(tables, ["close"], data.date_order, findings), end, name_of(inputs["bars"], "bars"), findings)
     arrays = {name: getattr(bars, name) for name in _BAR_ARRAYS}
     arrays |= {EXTRA + header: values for header, values in bars.extras.items()}
     if "sectors" in inputs:

@@ -32,9 +32,7 @@ BLANKS = pa.array(
     | {"\\n", "#n/a", "#n/a n/a", "#value!", "#div/0!", "#ref!", "#num!", "#name?", "#null!", "停牌"}
 )
 _WRAPPING = " \t\u00a0\u200b\ufeff'\"=$¥￥€£₩₹円元株股"
-_CURRENCY = (
-    r"^(?:[A-Z]{1,2}\$|USD|EUR|GBP|JPY|CNY|RMB|HKD|CHF)|(?:USD|EUR|GBP|JPY|CNY|RMB|HKD|CHF)$|[$¥€£'’ ]"
-)
+_CURRENCY = r"^(?:[A-Z]{1,2}\$|USD|EUR|GBP|JPY|CNY|RMB|HKD|CHF)|(?:USD|EUR|GBP|JPY|CNY|RMB|HKD|CHF)$|[$¥€£'’ ]"
 _EVENT = r"(?i)dividend|split|分割|併合|配当"  # Yahoo's pages give each a row of its own
 # CRSP gives a letter for a missing return. A change is only a help, and may be written with arrows.
 _NO_NUMBER = {"total_return": r"^[A-Z]$", "change": r"[^\d.,+-]"}
@@ -111,9 +109,7 @@ def _decimal_mark(table: Table, texts: dict[str, pa.Array]) -> str:
     marks = table.origin.decimal_marks
     for mark, other in ((r"\.", ","), (",", r"\.")):
         # "1,234" could be either; "1,23", "0,123", "1234,567" and "1.234.567" could not.
-        proof = (
-            rf"{mark}(\d\d?|\d{{4,}})([^\d.,]|$)|(^-?0|\d{{4}}){mark}\d|{other}\d+{mark}\d|{other}\d+{other}"
-        )
+        proof = rf"{mark}(\d\d?|\d{{4,}})([^\d.,]|$)|(^-?0|\d{{4}}){mark}\d|{other}\d+{mark}\d|{other}\d+{other}"
         if not marks and any(_first(text, proof) >= 0 for text in texts.values()):
             marks.add(mark[-1])
     if not marks and table.origin.delimiter == ";":

@@ -18,18 +18,12 @@ from stocktune.market.reading.table import Table
 _CURE = "Give Date, BaseVolatility, TradingVolume and Putcall for each contract, or " + ", ".join(
     ("date", *OPTION_COLUMNS)
 )
-_SCHEMA = Schema(
-    ("date", "volatility"), ("volume", "put_call", "contract", *OPTION_COLUMNS[1:]), cure=_CURE + "."
-)
+_SCHEMA = Schema(("date", "volatility"), ("volume", "put_call", "contract", *OPTION_COLUMNS[1:]), cure=_CURE + ".")
 
 
-def read_options(
-    given: Input, date_order: str | None, calendar: np.ndarray, findings: Findings
-) -> np.ndarray:
+def read_options(given: Input, date_order: str | None, calendar: np.ndarray, findings: Findings) -> np.ndarray:
     """(days, 3): OPTION_COLUMNS on `calendar`, NaN on days without options."""
-    rows = gather(
-        _checked(input_tables(given, "options", _SCHEMA, findings)), ["volatility"], date_order, findings
-    )
+    rows = gather(_checked(input_tables(given, "options", _SCHEMA, findings)), ["volatility"], date_order, findings)
     daily = _daily(rows).reindex(calendar.astype(int)).to_numpy(float, copy=True)
     daily[np.isinf(daily)] = np.nan
     covered = ~np.isnan(daily).all(axis=1)
@@ -65,9 +59,7 @@ def _daily(rows: Rows) -> pd.DataFrame:
         if (clashes := frame.duplicated(["day", "contract"] if per_contract else "day")).any():
             row = clashes.idxmax()
             day = np.datetime64(int(rows.day[row]), "D")
-            raise InputError(
-                f"{rows.places(row)}: disagrees with an earlier row for {day}. Keep one of the two."
-            )
+            raise InputError(f"{rows.places(row)}: disagrees with an earlier row for {day}. Keep one of the two.")
     if not per_contract:
         return frame.set_index("day").reindex(columns=list(OPTION_COLUMNS))
     if (unknown := frame["put_call"].notna() & ~frame["put_call"].isin((1, 2))).any():

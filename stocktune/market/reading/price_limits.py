@@ -69,9 +69,7 @@ def closed_at_limit(history: History, day: np.ndarray, limit: np.ndarray | None)
     stopped = locked & (size >= _LOCKED_MOVE)
     if limit is not None:
         # Without a column that marks ST shares, only a day locked at 5% shows one.
-        special = (
-            (history.get("st", False) | locked) & (limit == 0.1) & (day >= _ST_BEGINS) & (day < _ST_ENDS)
-        )
+        special = (history.get("st", False) | locked) & (limit == 0.1) & (day >= _ST_BEGINS) & (day < _ST_ENDS)
         near = (np.abs(size - limit) <= _NEAR) | (special & (np.abs(size - 0.05) <= _NEAR))
         stopped |= near & at_extreme(history, move)
     return (np.sign(move) * stopped).astype(np.int8)

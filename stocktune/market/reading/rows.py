@@ -134,11 +134,7 @@ def _days(parts: list[np.ndarray | pa.Array], places: Places, order: str | None)
         day[spelled] = parse_days(texts, order, first_seen)[index]
     if (bad := (day < FIRST_DAY) | (day > LAST_DAY)).any():
         row = bad.argmax()
-        got = (
-            texts[index[np.count_nonzero(spelled[:row])]][:60]
-            if spelled[row]
-            else np.datetime64(int(day[row]), "D")
-        )
+        got = texts[index[np.count_nonzero(spelled[:row])]][:60] if spelled[row] else np.datetime64(int(day[row]), "D")
         header = places.table(row).headers["date"] or "date"
         expected = f"a {order} date" if order else "a date"
         raise InputError(

@@ -25,9 +25,7 @@ def read_scores(source: str | PathLike[str] | pd.DataFrame, date_order: str | No
     tables = _with_one_measure(input_tables(given, "scores", _SCHEMA, findings))
     rows = gather(tables, ["score", "rank"], date_order, findings)
     if len(rows.values) > 1:
-        raise InputError(
-            f"{name_of(given, 'scores')}: some files give scores and others ranks. Use one kind."
-        )
+        raise InputError(f"{name_of(given, 'scores')}: some files give scores and others ranks. Use one kind.")
     for values in rows.values.values():
         if (infinite := np.isinf(values)).any():
             raise InputError(
@@ -40,9 +38,7 @@ def read_scores(source: str | PathLike[str] | pd.DataFrame, date_order: str | No
     if not len(order):
         raise InputError(f"{name_of(given, 'scores')}: holds no scores. {_CURE}")
     codes = pd.array(rows.codes, dtype="str").take(rows.stock[order])
-    return pd.DataFrame(
-        {"date": rows.day[order].astype("datetime64[D]"), "code": codes, "score": score[order]}
-    )
+    return pd.DataFrame({"date": rows.day[order].astype("datetime64[D]"), "code": codes, "score": score[order]})
 
 
 def _with_one_measure(tables: Iterable[Table]) -> Iterator[Table]:

@@ -110,9 +110,7 @@ def _local_sources(root: Path) -> list[Source]:
     sources = []
     seen = {root.resolve()}
     for folder, subfolders, names in os.walk(root, onerror=fail, followlinks=True):
-        subfolders[:] = [
-            name for name in subfolders if name[0] != "." and Path(folder, name).resolve() not in seen
-        ]
+        subfolders[:] = [name for name in subfolders if name[0] != "." and Path(folder, name).resolve() not in seen]
         seen.update(Path(folder, name).resolve() for name in subfolders)
         for path in (Path(folder, name) for name in names):
             relative = PurePosixPath(path.relative_to(root))
@@ -192,15 +190,11 @@ def _decompressed(source: Source, decompress: Callable[[IO[bytes]], Any]) -> Ite
 
 
 def _members(source: Source, archive: zipfile.ZipFile) -> Iterator[Source]:
-    members = sorted(
-        (info for info in archive.infolist() if not info.is_dir()), key=lambda info: info.filename
-    )
+    members = sorted((info for info in archive.infolist() if not info.is_dir()), key=lambda info: info.filename)
     check_limit(source.name, len(members), "files")
     check_limit(source.name, sum(info.file_size for info in members), "bytes unpacked")
     for info in members:
         if info.flag_bits & 1 or info.compress_type not in _ZIP_METHODS:
             raise InputError(f"{source.name}: is encrypted or packed in an unusual way. Unpack it first.")
         alone = source.alone and len(members) == 1
-        yield Source(
-            f"{source.name}/{info.filename}", PurePosixPath(info.filename), partial(archive.open, info), alone
-        )
+        yield Source(f"{source.name}/{info.filename}", PurePosixPath(info.filename), partial(archive.open, info), alone)

@@ -37,14 +37,10 @@ class Table:
         columns = {name: cells.filter(keep) for name, cells in self.columns.items()}
         return replace(self, numbers=np.asarray(self.numbers, np.int32)[keep], columns=columns)
 
-    def refuse(
-        self, name: str, row: int, expected: str, cure: str = "Fix the cell or remove the row."
-    ) -> NoReturn:
+    def refuse(self, name: str, row: int, expected: str, cure: str = "Fix the cell or remove the row.") -> NoReturn:
         cell = self.columns[name][int(row)].as_py()
         got = "an empty cell" if cell is None else f'"{str(cell)[:60]}"'
-        raise InputError(
-            f'{self.place(row)}: "{self.headers[name] or name}" should be {expected}, got {got}. {cure}'
-        )
+        raise InputError(f'{self.place(row)}: "{self.headers[name] or name}" should be {expected}, got {got}. {cure}')
 
 
 def laid_out(

@@ -111,9 +111,7 @@ def _copies(rows: Rows, day: np.ndarray, keep: np.ndarray) -> np.ndarray:
     for name in OHLCV:
         copy[1:] &= rows.values[name][1:] == rows.values[name][:-1]
     ranged = copy & (rows.values["high"] > rows.values["low"])
-    copies, with_range, stocks = (
-        np.bincount(day[mask], minlength=day.max() + 1) for mask in (copy, ranged, keep)
-    )
+    copies, with_range, stocks = (np.bincount(day[mask], minlength=day.max() + 1) for mask in (copy, ranged, keep))
     holiday = (copies >= 0.9 * stocks) & (with_range > 1)
     return (copy & holiday[day]) | (ranged & np.roll(ranged, 1))
 

@@ -20,9 +20,7 @@ class DayBatch:
     positions: np.ndarray  # the same stocks' places in the examples
 
 
-def day_batches(
-    panel: Panel, examples: Examples, most_stocks: int, random: np.random.Generator
-) -> Iterator[DayBatch]:
+def day_batches(panel: Panel, examples: Examples, most_stocks: int, random: np.random.Generator) -> Iterator[DayBatch]:
     """Goes round the days for ever, in shuffled passes, and draws `most_stocks` from any day that has more.
 
     Stocks move together, so a few hundred of them on each of many days teach more than thousands on few.

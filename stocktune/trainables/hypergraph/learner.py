@@ -82,9 +82,7 @@ class HypergraphLearner(Learner):
             self._averaged = {name: self._tensor(values) for name, values in arrays.items()}
 
     def _scores(self, weights: Weights, rows: np.ndarray, mask: Tensor | None = None) -> Tensor:
-        windows = windows_on(
-            self._device, self.panel, self.recipe.feature_set, rows, self._params["lookback"]
-        )
+        windows = windows_on(self._device, self.panel, self.recipe.feature_set, rows, self._params["lookback"])
         groups = self._hypergraph.groups(self.panel.stock[rows])
         return score_day(weights, windows, groups, self._params["activation"], mask)
 

@@ -47,7 +47,5 @@ def score_day(
     peers = attend(states, weights["query"], weights["edge_weights"], weights["edge_bias"], groups)
     hidden = torch.cat([states, peers], dim=1)
     if activation != "none":
-        hidden = _ACTIVATIONS[activation](
-            functional.linear(hidden, weights["head_weights"], weights["head_bias"])
-        )
+        hidden = _ACTIVATIONS[activation](functional.linear(hidden, weights["head_weights"], weights["head_bias"]))
     return hidden @ weights["output_weights"] + weights["output_bias"]

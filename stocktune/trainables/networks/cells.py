@@ -125,7 +125,5 @@ class Lstm(Cell):
 CELLS: dict[str, type[Cell]] = {"rnn": Simple, "gru": Gru, "lstm": Lstm}
 
 
-def _product_gradients(
-    left: tf.Tensor, right: tf.Tensor, d_product: tf.Tensor
-) -> tuple[tf.Tensor, tf.Tensor]:
+def _product_gradients(left: tf.Tensor, right: tf.Tensor, d_product: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
     return tf.matmul(d_product, right, transpose_b=True), tf.matmul(left, d_product, transpose_a=True)

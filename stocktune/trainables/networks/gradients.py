@@ -21,8 +21,6 @@ def with_gradient(
 
 
 @tf.RegisterGradient(_NAME)
-def _call_backward(
-    operation: tf.Operation, d_output: tf.Tensor, *unused: tf.Tensor
-) -> list[tf.Tensor | None]:
+def _call_backward(operation: tf.Operation, d_output: tf.Tensor, *unused: tf.Tensor) -> list[tf.Tensor | None]:
     (backward,) = operation.graph.get_collection(operation.outputs[0].name)
     return [None, *backward(tf.convert_to_tensor(d_output))]

@@ -28,9 +28,7 @@ class NetworkLearner(Learner):
         self._device = claim_device(hardware)
         self._outputs = OUTPUTS[recipe.task] if recipe.task == "eight-class" else 1
         window = Shape(int(recipe.params["lookback"]), panel.features[recipe.feature_set].shape[1])
-        self.network = Network(
-            architecture(recipe.family, recipe.params, self._outputs), window, hardware.gpu
-        )
+        self.network = Network(architecture(recipe.family, recipe.params, self._outputs), window, hardware.gpu)
         self._inputs = tf.TensorSpec((None, window.width)), tf.TensorSpec((None,), tf.int32)
         self._learning_rate = float(recipe.params["learning_rate"])
         self._rng = np.random.default_rng(recipe.seed)

@@ -67,9 +67,7 @@ def attention(layer: Attention, tape: Tape, weights: Weights) -> Tape:
 def batch_moments(tape: Tape) -> tuple[tf.Tensor, tf.Tensor]:
     """Mean and variance as over explicit windows: a row counts once for each window that reads it."""
     positions = tape.positions()
-    uses = tf.math.unsorted_segment_sum(
-        tf.ones_like(positions, tf.float32), positions, tf.shape(tape.values)[0]
-    )
+    uses = tf.math.unsorted_segment_sum(tf.ones_like(positions, tf.float32), positions, tf.shape(tape.values)[0])
     shares = (uses / tf.reduce_sum(uses))[None]
     mean = tf.matmul(shares, tape.values)[0]
     return mean, tf.matmul(shares, tf.square(tf.nn.bias_add(tape.values, -mean)))[0]

@@ -19,9 +19,7 @@ class Optimiser:
         if self._name == "sgd":
             tf.raw_ops.ResourceApplyKerasMomentum(**common, accum=momentum, momentum=0.9)
         elif self._name == "rmsprop":
-            tf.raw_ops.ResourceApplyRMSProp(
-                **common, ms=squares, mom=momentum, rho=0.9, momentum=0.0, epsilon=_EPSILON
-            )
+            tf.raw_ops.ResourceApplyRMSProp(**common, ms=squares, mom=momentum, rho=0.9, momentum=0.0, epsilon=_EPSILON)
         else:
             tf.raw_ops.ResourceApplyAdam(
                 **common,

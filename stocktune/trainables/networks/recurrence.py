@@ -26,9 +26,7 @@ def cudnn_layers(layer: Recurrent, width: int) -> list[keras.Layer]:
     return directions
 
 
-def recurrent(
-    layer: Recurrent, tape: Tape, weights: Weights, training: bool, cudnn: list[keras.Layer]
-) -> Tape:
+def recurrent(layer: Recurrent, tape: Tape, weights: Weights, training: bool, cudnn: list[keras.Layer]) -> Tape:
     outputs = []
     for backwards in range(1 + layer.bidirectional):
         own = weights[3 * backwards : 3 * backwards + 3]

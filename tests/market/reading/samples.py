@@ -26,8 +26,7 @@ def panel(codes=("000651", "600033"), days=8, seed=0):
     rng = np.random.default_rng(seed)
     walks = 990 * np.exp(np.cumsum(rng.normal(0.004, 0.01, (len(codes), days)), axis=1))
     frames = [
-        stock(walk, code, volume=rng.integers(1, 900, days) * 10_000)
-        for code, walk in zip(codes, walks, strict=True)
+        stock(walk, code, volume=rng.integers(1, 900, days) * 10_000) for code, walk in zip(codes, walks, strict=True)
     ]
     return pd.concat(frames, ignore_index=True).round(dict.fromkeys(PRICES, 2))
 

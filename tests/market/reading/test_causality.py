@@ -78,15 +78,11 @@ def test_rescaling_a_stock_changes_no_decision(source, seed):
 
     def rescaled(rows):
         columns = {
-            name: rows[name] * rows["code"].map(price)
-            for name in (*PRICES, "adj_close", "pre_close")
-            if name in rows
+            name: rows[name] * rows["code"].map(price) for name in (*PRICES, "adj_close", "pre_close") if name in rows
         }
         return rows.assign(**columns, volume=rows["volume"] * rows["code"].map(volume))
 
-    pd.testing.assert_frame_equal(
-        as_frame(read(rescaled(frame))), rescaled(as_frame(read(frame))), rtol=1e-9, atol=0
-    )
+    pd.testing.assert_frame_equal(as_frame(read(rescaled(frame))), rescaled(as_frame(read(frame))), rtol=1e-9, atol=0)
 
 
 @pytest.mark.parametrize("source", SOURCES)

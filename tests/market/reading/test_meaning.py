@@ -280,9 +280,7 @@ def test_the_plain_counts_make_one_sentence(tmp_path):
 
 
 def test_rows_after_the_end_are_not_looked_at():
-    frame = pd.concat(
-        [stock([10, 11, 12]), stock([13], start="2019-01-09"), stock([1], "LATE", "2019-01-09")]
-    )
+    frame = pd.concat([stock([10, 11, 12]), stock([13], start="2019-01-09"), stock([1], "LATE", "2019-01-09")])
     bars = read(frame, date(2019, 1, 8))
     assert (bars.codes.tolist(), bars.close.tolist()) == (["AAA"], [10, 11])
     with pytest.raises(InputError, match="no dated rows up to 2018-01-01"):

@@ -24,9 +24,7 @@ def test_a_pattern_reads_the_files_that_it_matches(parts):
         read(parts / "*_files")
 
 
-@pytest.mark.parametrize(
-    "pattern", ["*_files/prices.csv", "*/*.csv", "**/*.csv", "**", "*.csv", "a_files/**/c*.csv"]
-)
+@pytest.mark.parametrize("pattern", ["*_files/prices.csv", "*/*.csv", "**/*.csv", "**", "*.csv", "a_files/**/c*.csv"])
 @pytest.mark.parametrize(
     "name", ["a_files/prices.csv", "c_files/prices.csv", "clean.csv", "a_files/x/clean.csv", "clean.parquet"]
 )

@@ -37,31 +37,23 @@ TEXTS = {
     "windows": "\ufeff" + CSV.replace("\n", "\r\n"),
     "old mac": CSV.replace("\n", "\r"),
     "no last line end": CSV.rstrip(),
-    "titles and footers": joined(
-        "Daily prices, 2019", "", HEADER, *LINES, "", "Total,,1,2,3,4,5", "2019-02-01 by me"
-    ),
+    "titles and footers": joined("Daily prices, 2019", "", HEADER, *LINES, "", "Total,,1,2,3,4,5", "2019-02-01 by me"),
     "total under the code": joined(HEADER, *LINES, ",Total,1,2,3,4,5"),
     "units under the header": joined(HEADER, CHINESE, "none,none,yuan,yuan,yuan,yuan,shares", *LINES),
     "empty rows": joined(HEADER, *LINES[:3], "", ",,,,,,", *LINES[3:], ",,,,,,"),
     "exports end to end": joined(HEADER, *LINES[:10], HEADER, *LINES[6:]),
     "trailing separators": joined(HEADER, *(line + "," for line in LINES)),
     "some trailing cells": joined(HEADER + ",note", *LINES[:11], *(line + ",x" for line in LINES[11:])),
-    "a note over two lines": joined(
-        HEADER + ",note", LINES[0] + ',"a\nb"', *(line + "," for line in LINES[1:])
-    ),
+    "a note over two lines": joined(HEADER + ",note", LINES[0] + ',"a\nb"', *(line + "," for line in LINES[1:])),
     "newest first": joined(HEADER, *LINES[::-1]),
     "junk index": PANEL.to_csv(),
     "unnamed date index": PANEL.set_index("date").rename_axis(None).to_csv(),
-    "any order and case": PANEL[COLUMNS[::-1]]
-    .rename(columns=lambda name: f" {name.upper()} ")
-    .to_csv(index=False),
+    "any order and case": PANEL[COLUMNS[::-1]].rename(columns=lambda name: f" {name.upper()} ").to_csv(index=False),
     "vendor's names": joined("Trddt,Stkcd,Opnprc,Hiprc,Loprc,Clsprc,Dnshrtrd", *LINES),
     "Refinitiv": joined("Exchange Date,RIC,Price Open,Price High,Price Low,Price Close,Volume", *LINES),
     "NSE": joined("TradDt,TckrSymb,OpnPric,HghPric,LwPric,ClsPric,TtlTradgVol", *LINES),
     "Korean": joined("일자,종목코드,시가,고가,저가,종가,거래량", *LINES),
-    "two languages": joined(
-        "日期_Date,代码_Cd,开盘价(元)_Oppr,最高_H,最低_L,收盘价_Clpr,成交量_Trdvol", *LINES
-    ),
+    "two languages": joined("日期_Date,代码_Cd,开盘价(元)_Oppr,最高_H,最低_L,收盘价_Clpr,成交量_Trdvol", *LINES),
     "a row for a dividend": joined(HEADER, *LINES, "2019-01-08,000651,0.22 Dividend,,,,"),
     "each line one cell": joined(*(f'"{line}"' for line in (HEADER, *LINES))),
     "adjusted prices alone": joined("date,ticker,adj_open,adj_high,adj_low,adj_close,adj_volume", *LINES),
@@ -77,10 +69,7 @@ def test_text_layouts(tmp_path, kind):
 @pytest.mark.parametrize(
     ("header", "name", "encoding"),
     [
-        *(
-            (CHINESE, "福建高速", encoding)
-            for encoding in ("utf-8", "utf-8-sig", "gbk", "utf-16", "utf-16-le")
-        ),
+        *((CHINESE, "福建高速", encoding) for encoding in ("utf-8", "utf-8-sig", "gbk", "utf-16", "utf-16-le")),
         ("日期,代码,开盘,最高,最低,收盘,成交量", "", "gbk"),
         (JAPANESE, "トヨタ自動車", "cp932"),
         (JAPANESE, "", "cp932"),
@@ -183,9 +172,7 @@ def test_archives_uris_and_partitions(folder, tmp_path):
         for path in folder.iterdir():
             archive.write(path, f"export/{path.name}")
     PANEL.to_parquet(tmp_path / "by_code", partition_cols=["code"])
-    PANEL.assign(date=PANEL["date"].dt.strftime("%Y-%m-%d")).to_parquet(
-        tmp_path / "by_day", partition_cols=["date"]
-    )
+    PANEL.assign(date=PANEL["date"].dt.strftime("%Y-%m-%d")).to_parquet(tmp_path / "by_day", partition_cols=["date"])
     for source in (tmp_path / "bars.zip", folder.as_uri(), tmp_path / "by_code", tmp_path / "by_day"):
         assert_holds(read(source), PANEL)
 
@@ -199,11 +186,7 @@ def test_a_file_for_each_day(tmp_path):
 
 
 def test_data_frames(tmp_path):
-    wide = (
-        PANEL.pivot(index="date", columns="code")
-        .rename_axis(columns=["Price", "Ticker"])
-        .rename(columns=str.title)
-    )
+    wide = PANEL.pivot(index="date", columns="code").rename_axis(columns=["Price", "Ticker"]).rename(columns=str.title)
     for frame in (
         PANEL.set_index(["date", "code"]),
         PANEL.set_index(["code", "date"]).rename_axis([None, None]),
@@ -226,9 +209,7 @@ def test_data_frames(tmp_path):
 
 
 def test_mapped_columns_and_extra_features():
-    frame = PANEL.rename(columns={"close": "Schluss", "code": "Papier"}).assign(
-        close=1, pe=[None, *["1.5"] * 15]
-    )
+    frame = PANEL.rename(columns={"close": "Schluss", "code": "Papier"}).assign(close=1, pe=[None, *["1.5"] * 15])
     bars = read(frame, columns={"close": "schluss", "code": "Papier"}, extra_features="pe,volume")
     assert_holds(bars, PANEL)
     assert str(bars.extras["pe"][:2]) == "[nan 1.5]"

@@ -42,9 +42,7 @@ def test_the_jpx_list_gives_its_industry_unless_more_is_asked_for(tmp_path):
 
 def test_sectors_from_a_frame_with_codes_in_its_index():
     sectors = pd.DataFrame({"sector": ["a", None, "b"]}, index=["600033", "1", "651"])
-    assert groups(read_market(DataSpec(), frames={"bars": PANEL, "sectors": sectors})) == {
-        "sector": ["none", "b", "a"]
-    }
+    assert groups(read_market(DataSpec(), frames={"bars": PANEL, "sectors": sectors})) == {"sector": ["none", "b", "a"]}
 
 
 def test_the_sector_file_may_lie_among_the_bars(tmp_path):
@@ -85,9 +83,7 @@ def test_options_by_contract(tmp_path, session):
 
 def test_options_by_day():
     def options(*days):
-        frame = pd.DataFrame(
-            {"date": days, "volatility": 20.0, "log_volume": 9.0, "put_call_ratio": range(len(days))}
-        )
+        frame = pd.DataFrame({"date": days, "volatility": 20.0, "log_volume": 9.0, "put_call_ratio": range(len(days))})
         return read_market(DataSpec(), frames={"bars": PANEL, "options": frame}).options
 
     np.testing.assert_equal(options("2019-01-06", "2019-01-08")[:2], [[np.nan] * 3, [20, 9, 1]])

@@ -65,9 +65,7 @@ def test_local_date_spellings():
 
 def test_day_and_month_are_never_guessed():
     early = panel(days=4)
-    with pytest.raises(
-        InputError, match=r'row 1: "07/01/2019" could have the day or the month first.*date_order'
-    ):
+    with pytest.raises(InputError, match=r'row 1: "07/01/2019" could have the day or the month first.*date_order'):
         read(dated(early, "%d/%m/%Y"))
     assert_holds(read(dated(early, "%d/%m/%Y"), date_order="day-first"), early)
     assert_holds(read(dated(early, "%m/%d/%Y"), date_order="month-first"), early)
@@ -116,9 +114,7 @@ def european(number):
 )
 @pytest.mark.parametrize("separator", [",", ";"])
 def test_number_spellings(tmp_path, price, volume, separator):
-    frame = PANEL.assign(
-        **{name: PANEL[name].map(price) for name in PRICES}, volume=PANEL["volume"].map(volume)
-    )
+    frame = PANEL.assign(**{name: PANEL[name].map(price) for name in PRICES}, volume=PANEL["volume"].map(volume))
     assert_holds(read(written(tmp_path / "bars.csv", frame.to_csv(index=False, sep=separator))), PANEL)
 
 

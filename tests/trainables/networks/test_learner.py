@@ -71,15 +71,11 @@ def test_every_family_learns_what_holds_on_other_stocks(make_panel, family, task
     assert np.corrcoef(forecasts, signal(panel)[unseen])[0, 1] > 0.7
 
 
-@pytest.mark.parametrize(
-    ("task", "optimiser"), [("binary", "rmsprop"), ("eight-class", "adam"), ("rank", "sgd")]
-)
+@pytest.mark.parametrize(("task", "optimiser"), [("binary", "rmsprop"), ("eight-class", "adam"), ("rank", "sgd")])
 def test_updates_match_keras(make_panel, task, optimiser):
     panel = make_panel([40, 24])
     examples = examples_for(panel, task)
-    learner = learner_for(
-        panel, task=task, optimiser=optimiser, dropout=0, averaging=0, lag_decay=0, label="raw"
-    )
+    learner = learner_for(panel, task=task, optimiser=optimiser, dropout=0, averaging=0, lag_decay=0, label="raw")
     learner.begin_training(examples)
     plain = compiled_model(task, "mlp", learner.recipe.params, 6)
     set_flat_weights(plain, weights_of(learner))
@@ -217,9 +213,7 @@ def random_point(space, rng):
 def test_searched_networks_read_the_last_day_and_nothing_later(panel, space, lookback):
     params = random_point(space, np.random.default_rng(lookback)) | {"lookback": lookback}
     features = {name: values.copy() for name, values in panel.features.items()}
-    learner = NetworkLearner(
-        Recipe("rank", space.family, params, 0), replace(panel, features=features), Hardware()
-    )
+    learner = NetworkLearner(Recipe("rank", space.family, params, 0), replace(panel, features=features), Hardware())
     rows = np.array([148, 149, 150])
     before = learner.predict(rows)
     features[params["features"]][150] += 20
@@ -250,7 +244,5 @@ for _ in range(2):
 threads = tf.config.threading.get_intra_op_parallelism_threads()
 print(threads, tf.config.get_visible_devices("GPU"), len(saved))
 """
-    finished = subprocess.run(
-        [sys.executable, "-c", script], capture_output=True, text=True, cwd=pytestconfig.rootpath
-    )
+    finished = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, cwd=pytestconfig.rootpath)
     assert (finished.stdout, finished.stderr) == ("2 [] 1\n", "")

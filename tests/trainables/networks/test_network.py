@@ -100,8 +100,7 @@ def test_dropout_keeps_the_mean_and_changes_with_each_update():
     identity = np.concatenate([np.eye(50).ravel(), np.zeros(50)], dtype=np.float32)
     ones, starts = tf.ones((4000, 50)), tf.range(4000)
     first, second = (
-        network.train(identity, ones, starts, np.random.default_rng(0), update)[0].numpy()
-        for update in (1, 2)
+        network.train(identity, ones, starts, np.random.default_rng(0), update)[0].numpy() for update in (1, 2)
     )
     np.testing.assert_allclose(np.unique(first), [0, 4 / 3])
     np.testing.assert_allclose(first.mean(axis=0), 1, atol=0.04)
