@@ -18,9 +18,9 @@ from typing import Any
 from unittest.mock import patch
 
 import psutil
-from ray._common.utils import get_system_memory
 from ray._private import services
 from ray._private.node import Node
+from ray._private.utils import estimate_available_memory
 from ray._raylet import AuthenticationTokenLoader  # type: ignore[attr-defined]
 
 from stocktune.cluster.environment import set_environment
@@ -60,10 +60,11 @@ def embedded_options(
 
     `startup` undoes what only Ray's own processes should see; `session` clears up after `ray.shutdown`.
     """
-    if shared_bytes + _ROOM_BYTES > get_system_memory():
+    free = estimate_available_memory()
+    if shared_bytes + _ROOM_BYTES > free:
         raise InputError(
             f"The prepared data takes {shared_bytes / 1e9:.1f} GB, too much for this machine's "
-            f"{get_system_memory() / 1e9:.1f} GB of memory. Use fewer days (--start) or a larger machine."
+            f"{free / 1e9:.1f} GB of free memory. Use fewer days (--start) or a larger machine."
         )
     folder = session.enter_context(_temporary_folder())
 
@@ -105,6 +106,7 @@ def embedded_options(
         "num_cpus": resources.cpus or local_cpus(),
         "num_gpus": None if resources.gpus_per_trial else 0,
         "object_store_memory": shared_bytes + _ROOM_BYTES,
+        "_memory": free - shared_bytes,
         "include_dashboard": False,
         "_temp_dir": str(folder),
         "_system_config": dict(_SYSTEM_CONFIG),
