@@ -24,6 +24,7 @@ SPACE = {space.family: space for space in SPACES}
 def learner_for(panel, family="mlp", task="binary", seed=0, **params):
     params = {
         **SPACE[family].starts[0],
+        "lookback": 20,
         "batch_size": 64,
         "width": 8,
         "head_units": 8,
