@@ -28,6 +28,10 @@ TOKEN_CURE = "Copy ~/.ray/auth_token from the head node, or set RAY_AUTH_TOKEN t
 
 _JOB_CONFIG = "RAY_JOB_CONFIG_JSON_ENV_VAR"
 _TIMEOUT_SECONDS = 5
+_FROM_ELSEWHERE = (
+    "From another machine, use `stocktune submit --address http://HOST:8265` for a new search. "
+    "To resume one, log in to the head node and give --address auto."
+)
 
 
 def joining_options(address: str, startup: ExitStack) -> dict[str, Any]:
@@ -58,7 +62,7 @@ def _resolved(address: str) -> str:
     if "://" in address:
         raise InputError(
             f"--address {redacted(address)}: a search joins a cluster from one of its nodes, at HOST:PORT or "
-            "auto. From another machine, use `stocktune submit --address http://HOST:8265`."
+            f"auto. {_FROM_ELSEWHERE}"
         )
     host, _, port = address.rpartition(":")
     if not host or not port.isdecimal() or not 0 < int(port) < 2**16:
@@ -96,7 +100,4 @@ def _check_welcome(address: str) -> None:
             "8265 is for `stocktune submit`."
         ) from None
     if not {node.node_id.hex() for node in reply.node_info_list} & set(services.find_node_ids()):
-        raise InputError(
-            f"--address {address}: this machine is not a node of that cluster. Run the search on the head "
-            "node, or send it there with `stocktune submit --address http://HOST:8265`."
-        )
+        raise InputError(f"--address {address}: this machine is not a node of that cluster. {_FROM_ELSEWHERE}")

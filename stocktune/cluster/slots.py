@@ -66,6 +66,11 @@ def choose_slot(resources: ResourceSpec, trials: int, memory: int) -> Slot:
     slot = Slot(resources.cpus_per_trial or 1, resources.gpus_per_trial, memory)
     nodes = _node_resources()
     if not _count(slot, resources, nodes) and not _may_grow(resources):
+        if slot.gpus and not any(node.get("GPU") for node in nodes):
+            raise InputError(
+                f"--gpus-per-trial {slot.gpus:g} needs a GPU, and no node has one. Leave it out to train on CPUs, "
+                "or check nvidia-smi on the GPU nodes and restart Ray there."
+            )
         where = "this machine offers" if resources.address is None else "the nodes offer"
         offers = "; or ".join(sorted({_described(node) for node in nodes}))
         raise InputError(

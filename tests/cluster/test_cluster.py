@@ -90,6 +90,7 @@ def test_each_wrong_way_to_join_is_explained(bed, laptop):
         (bed.job_address, "use `stocktune submit"),
         (f"{bed.head.ip}:6380", "cannot reach"),
         (f"{bed.head.ip}:8265", "not a Ray head"),
+        (bed.job_address, "To resume one, log in to the head"),
         (bed.address, "not a node of that cluster"),
         (bed.address, "token is missing or wrong"),
     ]

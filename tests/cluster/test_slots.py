@@ -85,3 +85,9 @@ def test_a_slot_that_fits_nowhere_is_refused_unless_the_cluster_can_grow(cluster
 )
 def test_pending_trials_double_a_cluster_up_to_its_ceiling(cluster, workers, options, allowance):
     assert pending_allowance(Slot(1, 0, GB), cluster(HEAD, *[WORKER] * workers, **options), 200) == allowance
+
+
+def test_a_cluster_without_gpus_says_so_unless_it_may_grow_some(cluster):
+    with pytest.raises(InputError, match="needs a GPU, and no node has one"):
+        choose_slot(cluster(HEAD, WORKER, gpus_per_trial=0.5), 200, GB)
+    assert choose_slot(cluster(HEAD, WORKER, grows=True, gpus_per_trial=0.5), 200, GB).gpus == 0.5
