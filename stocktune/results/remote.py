@@ -5,7 +5,7 @@ import sqlite3
 import tempfile
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import Self
 
@@ -25,9 +25,15 @@ def exists(uri: str) -> bool:
     """Whether there is a run at `uri`."""
     storage, path = _run_file(uri)
     try:
-        return storage.get_file_info(path).is_file
+        found = storage.get_file_info(path).is_file
     except OSError as error:
         raise InputError(f"{redacted(uri)}: cannot be reached: {explained(error, uri)}. {_CURE}") from None
+    if not found and storage.type_name == "s3":
+        bucket = path.partition("/")[0]
+        with suppress(OSError):  # keys that are limited to a prefix may not ask
+            if storage.get_file_info(bucket).type == pyarrow.fs.FileType.NotFound:
+                raise InputError(f"{redacted(uri)}: there is no bucket {bucket}. Create it, or correct its name.")
+    return found
 
 
 def download(uri: str, folder: Path) -> None:

@@ -111,7 +111,7 @@ def dry_run(spec: SpecSource | None = None, *, observer: Observer | None = None,
                     "memory_gb": round(slot.memory / 1e9, 1),
                 }
             )
-    observer.note(f"Ready for {plan.trials} trials. Each node will share {inputs.shared_bytes / 1e9:.2f} GB of data.")
+    observer.note(f"Ready for {plan.trials} trials. Each node will share {inputs.shared_bytes / 1e6:,.0f} MB of data.")
     return pd.DataFrame(rows)
 
 

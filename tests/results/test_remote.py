@@ -111,6 +111,11 @@ def test_a_bad_bucket_or_key_fails_at_once_and_shows_no_secret(s3, folder, store
         assert "hunter2" not in str(failure.value)
 
 
+def test_a_missing_bucket_is_named_before_anything_is_written(s3):
+    with pytest.raises(InputError, match="there is no bucket absent"):
+        remote.exists("s3://absent/run")
+
+
 def test_a_missing_or_damaged_run_is_refused(tmp_path):
     with pytest.raises(InputError, match="no run here"):
         remote.download(tmp_path.as_uri(), tmp_path / "copy")

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from stocktune.errors import InputError
 from stocktune.market.days import by_day
 from stocktune.market.panel import Examples, Panel
 from stocktune.trainables.hypergraph.attention import Hypergraph
@@ -25,6 +26,8 @@ class HypergraphLearner(Learner):
         super().__init__(recipe, panel, hardware)
         torch.set_num_threads(hardware.threads)
         self._params: dict[str, Any] = recipe.params
+        if hardware.gpu and not torch.cuda.is_available():
+            raise InputError("torch sees no GPU on this node. Install its CUDA build there, or set --gpus-per-trial 0.")
         self._device = torch.device("cuda" if hardware.gpu else "cpu")
         self._hypergraph = Hypergraph(panel.memberships, self._device)
         self._random = np.random.default_rng(recipe.seed)
