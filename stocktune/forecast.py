@@ -12,14 +12,18 @@ import numpy as np
 import pandas as pd
 
 from stocktune.errors import InputError
+from stocktune.locations import redacted
 from stocktune.market.bars import OPTION_COLUMNS, Bars, Market
+from stocktune.market.dataset import FEWEST_STOCKS
 from stocktune.market.days import by_day, stable_sort
 from stocktune.market.encoding import Encoding, apply_panel
+from stocktune.market.feature_sets import FEATURE_SETS
 from stocktune.market.groups import Groups, sector_members
 from stocktune.market.labels import scores_of
 from stocktune.market.reading import match_codes, read_market
 from stocktune.results.ranking import metrics, ranked_trials
 from stocktune.results.reader import open_run, read_meta
+from stocktune.results.run import Run
 from stocktune.results.schema import ENSEMBLE
 from stocktune.spaces.registry import SPACES
 from stocktune.spec import load_spec, parse_day, take_frames
@@ -37,7 +41,7 @@ class _Model:
 
 
 def predict(
-    run: str | PathLike[str],
+    run: Run | str | PathLike[str],
     bars: Input,
     *,
     sectors: Input | None = None,
@@ -53,11 +57,13 @@ def predict(
     The default is the last day, with the best model of `task`: by default `rank`, if the run has it.
     The trial used is `attrs["trial"]`.
     """
+    run = run.location if isinstance(run, Run) else run
     with closing(open_run(run)) as connection:
         stored_spec, encoding = (
             read_meta(connection, "spec"),
             Encoding.from_json(read_meta(connection, "encoding")),
         )
+        searched_from = read_meta(connection, "data")["first"]
         trial = _best_trial(connection, task) if trial is None else trial
         members = _members(connection, trial)
         models = {member: _model(connection, member) for member in members}
@@ -70,6 +76,8 @@ def predict(
 
     market = read_market(spec.data, parse_day(end, "--to"), frames)
     rows = _rows_from(market.bars, parse_day(start, "--from"))
+    _require_history(market.bars, rows, recipes, searched_from)
+    _require_peers(market.bars, rows, recipes)
     encoding = Encoding(
         {recipe.feature_set: encoding.scalers[recipe.feature_set] for recipe in recipes},
         _groups_for(market, encoding.groups),
@@ -82,7 +90,13 @@ def predict(
         if model.recipe.family not in families:
             raise InputError(f'No plugin defines the family "{model.recipe.family}". Give its file with --plugins.')
         learner = families[model.recipe.family].learner_class()(model.recipe, panel, Hardware())
-        learner.load(model.weights)
+        try:
+            learner.load(model.weights)
+        except Exception as error:  # each framework and plugin has its own errors for bad bytes
+            raise InputError(
+                f"{redacted(str(run))}: the stored model of trial {member} cannot be loaded ({type(error).__name__}). "
+                "If the run is damaged, restore a copy; if its plugin has changed, give the old one with --plugins."
+            ) from error
         outputs[member] = Forecaster(learner, rows)()
         if len(members) > 1:
             outputs[member] = comparable(outputs[member], task, day)
@@ -134,6 +148,31 @@ def _rows_from(bars: Bars, start: date | None) -> np.ndarray:
     if first_day == len(bars.calendar):
         raise InputError(f"--from {start} is after the last day to forecast from, {bars.calendar[-1]}.")
     return np.flatnonzero(bars.day >= first_day)
+
+
+def _require_history(bars: Bars, rows: np.ndarray, recipes: list[Recipe], searched_from: str) -> None:
+    """On a short export every stock would pass for a new listing, and be scored as one."""
+    needed = max(
+        max(FEATURE_SETS[each.feature_set].history_days, int(each.params.get("lookback", 1))) for each in recipes
+    )
+    first_day = int(bars.day[rows].min())
+    if first_day + 1 < needed and bars.calendar[0] > np.datetime64(searched_from):
+        raise InputError(
+            f"Too little history: this model reads {needed} trading days up to {bars.calendar[first_day]}, and the "
+            f"bars hold {first_day + 1}. Give earlier bars too; those from {searched_from} on are always enough."
+        )
+
+
+def _require_peers(bars: Bars, rows: np.ndarray, recipes: list[Recipe]) -> None:
+    compares = bars.extras or any(
+        FEATURE_SETS[each.feature_set].ranked or each.family == "hypergraph" for each in recipes
+    )
+    usual = int(np.median(np.unique_counts(bars.day[rows]).counts))
+    if compares and usual < FEWEST_STOCKS:
+        raise InputError(
+            f"Too few stocks: this model compares each stock with the day's others, and a usual day has {usual}, "
+            f"under {FEWEST_STOCKS}. Give the whole market, and pick your stocks from the forecast."
+        )
 
 
 def _groups_for(market: Market, stored: Groups) -> Groups:

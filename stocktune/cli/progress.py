@@ -27,7 +27,7 @@ class _Terminal(Observer):
         ended = sum(count for status, count in progress.by_status.items() if status != "running")
         states = ", ".join(f"{count} {status}" for status, count in progress.by_status.items()) or "starting"
         left = "" if progress.seconds_left is None else f", about {_clock(progress.seconds_left)} left"
-        slots = f" on {progress.slots} slots" if progress.slots else ", waiting for nodes"
+        slots = {0: ", waiting for nodes", 1: " on 1 slot"}.get(progress.slots, f" on {progress.slots} slots")
         lines = [
             f"{ended}/{progress.trials} trials ({states}){slots}, {_clock(progress.seconds)}{left}",
             *(

@@ -13,7 +13,7 @@ from stocktune.market.periods import Outcomes, Period, fewer_days, fewer_stocks
 from stocktune.market.splits import Split, split_days
 from stocktune.spec import Spec, Task
 
-_FEWEST_STOCKS = 10
+FEWEST_STOCKS = 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,8 +61,8 @@ def _require_stocks(bars: Bars, split: Split) -> None:
     stocks_by_day = np.bincount(bars.day, minlength=len(bars.calendar))
     for name, days in vars(split).items():
         usual = int(np.median(stocks_by_day[days.start : days.stop]))
-        if usual < _FEWEST_STOCKS:
+        if usual < FEWEST_STOCKS:
             raise InputError(
                 f"Too few stocks: a usual day of the {name} period has {usual}, and ranking them needs "
-                f"{_FEWEST_STOCKS}. Add stocks, or choose dates on which more of them traded."
+                f"{FEWEST_STOCKS}. Add stocks, or choose dates on which more of them traded."
             )

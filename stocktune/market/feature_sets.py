@@ -27,6 +27,7 @@ class FeatureSet:
     ranked: dict[str, Formula] = field(default_factory=dict)  # ranked among the day's stocks
     takes_options: bool = False
     raw_levels: bool = False  # adjusted levels carry later splits and dividends
+    history_days: int = 30  # the longest span that a formula averages over
 
 
 def _over(name: str, horizons: tuple[int, ...], formula: Callable[[History, int], np.ndarray]) -> dict[str, Formula]:
@@ -95,6 +96,7 @@ _RICH = FeatureSet(
         **_over("over_sector", (1, 5), lambda stock, days: mean(stock.move - stock.sector, days)),
         **_over("sector_move", (1, 5, 20), lambda stock, days: mean(stock.sector - stock.market, days)),
     },
+    history_days=240,
 )
 
 _LEVELS: dict[str, Formula] = {

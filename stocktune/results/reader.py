@@ -181,7 +181,8 @@ def read_evaluations(connection: sqlite3.Connection, period: str, trials: list[i
             if daily.dtype != DAILY:
                 raise ValueError("unknown columns")
             counts = json.loads(confusion or "null")
-        except (ValueError, EOFError, TypeError, SyntaxError, TokenError) as error:
-            raise damaged(connection, f"the daily series of trial {trial}: {error}") from None
+        except (ValueError, EOFError, TypeError, SyntaxError, TokenError):
+            # NumPy's own message would advise unpickling the bytes.
+            raise damaged(connection, f"the daily series of trial {trial} cannot be decoded") from None
         found[trial] = Evaluation(stocks, daily, None if counts is None else np.array(counts))
     return {trial: found[trial] for trial in trials if trial in found}

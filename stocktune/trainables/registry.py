@@ -57,6 +57,8 @@ def load_families(plugins: Iterable[str] = ()) -> dict[str, Family]:
                 raise InputError(f'{plugin}: the family name "{name}" is taken. Choose another.')
             if not family.space.starts or "features" not in [each.name for each in family.space.parameters]:
                 raise InputError(f'{plugin}: the space of "{name}" needs a "features" parameter and a start.')
+            if missing := sorted(getattr(family.learner, "__abstractmethods__", ())):
+                raise InputError(f'{plugin}: the learner of "{name}" should define {", ".join(missing)}.')
             families[name] = family
     return families
 
@@ -73,5 +75,5 @@ def import_plugin(plugin: str) -> ModuleType:
         sys.modules[name] = module = module_from_spec(found)
         found.loader.exec_module(module)
         return module
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         raise InputError(f"{plugin}: cannot import the plugin: {type(error).__name__}: {error}") from error

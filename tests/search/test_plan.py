@@ -1,4 +1,5 @@
 import re
+from pathlib import Path
 
 import pytest
 
@@ -79,6 +80,17 @@ def test_published_networks_run_once_per_task_with_no_rungs_or_cpu_limit():
 def test_a_mistake_is_named(flags, message):
     with pytest.raises(InputError, match=re.escape(message)):
         plan_of(**flags)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [("def save(", "def store(", "should define save"), ("FAMILIES =", "exit(0)\nFAMILIES =", "SystemExit")],
+)
+def test_a_broken_plugin_is_refused_before_it_trains(tmp_path, old, new, message):
+    example = Path(__file__).parents[2] / "examples" / "ridge_plugin.py"
+    (plugin := tmp_path / "broken.py").write_text(example.read_text().replace(old, new))
+    with pytest.raises(InputError, match=message):
+        plan_of(plugins=str(plugin))
 
 
 @pytest.mark.parametrize(

@@ -2,8 +2,11 @@
 
 import io
 import json
+import shutil
+import sqlite3
 import subprocess
 import sys
+from contextlib import closing
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -88,7 +91,7 @@ def test_predictions_reproduce_every_finalists_stored_figures(searched, simulate
 def test_a_prediction_knows_nothing_of_later_bars_and_covers_new_listings(searched, simulated):
     bars, options = simulated.market.bars, simulated.market.options
     one, other = (
-        predict(searched.folder, each, options=options, start="2016-05-25")
+        predict(searched.run, each, options=options, start="2016-05-25")
         for each in (bars, with_another_future(bars, "2016-06-01"))
     )
     assert one.attrs["trial"] == searched.run.top(1, task="rank").trial[0]
@@ -115,6 +118,26 @@ def test_predict_names_what_it_lacks(searched, simulated):
         predict(searched.folder, simulated.bars, trial=hypergraph)
     with pytest.raises(InputError, match="Trial 99 has no stored model"):
         predict(searched.folder, simulated.bars, trial=99)
+
+
+def test_predict_refuses_bars_that_would_distort_the_features(searched, simulated):
+    trial = searched.trials[searched.trials.params.str.contains('"rich"') & (searched.trials.finalist == 1)].index[0]
+    bars = simulated.market.bars
+    days = np.unique(bars.date)
+    assert len(predict(searched.folder, bars[bars.date >= days[-240]], trial=trial))
+    assert len(predict(searched.folder, bars[bars.date <= days[20]], trial=trial))
+    with pytest.raises(InputError, match=r"Too little history: this model reads 240 .* hold 239"):
+        predict(searched.folder, bars[bars.date >= days[-239]], trial=trial)
+    with pytest.raises(InputError, match="Too few stocks"):
+        predict(searched.folder, bars[bars.code.isin(bars.code.unique()[:9])], trial=trial)
+
+
+def test_predict_names_a_damaged_model(searched, simulated, tmp_path):
+    trial = searched.trials.query("family == 'lightgbm' and finalist == 1").index[0]
+    with closing(sqlite3.connect(shutil.copy(searched.folder / "run.sqlite", tmp_path))) as connection, connection:
+        connection.execute("UPDATE models SET weights = x'0102'")
+    with pytest.raises(InputError, match=f"model of trial {trial} cannot be loaded"):
+        predict(tmp_path, simulated.bars, trial=trial)
 
 
 def test_tables_import_no_ray_framework_or_plugin(searched):
