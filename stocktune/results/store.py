@@ -1,6 +1,7 @@
 """Writing a run. Each change is one transaction, so a run killed at any moment is whole."""
 
 import json
+import os
 import sqlite3
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
@@ -28,8 +29,11 @@ def require_unused(folder: Path) -> None:
         taken = folder.exists() and (
             not folder.is_dir() or any(path.name not in (LOCK_NAME, _UNFINISHED_NAME) for path in folder.iterdir())
         )
+        nearest = next(path for path in (folder, *folder.parents) if path.exists())
     except OSError as error:
         raise InputError(f"{folder}: cannot use it for a run: {error.strerror}.") from None
+    if not taken and not (nearest.is_dir() and os.access(nearest, os.W_OK)):
+        raise InputError(f"{folder}: cannot make a run there, as {nearest} is not a folder that you can write to.")
     if taken:
         resume = f', or continue that run with "stocktune resume {folder}"' if (folder / FILE_NAME).exists() else ""
         raise InputError(f"{folder} already exists, and nothing is overwritten. Choose another --out{resume}.")

@@ -181,3 +181,9 @@ def test_bad_input_is_refused_before_ray_starts(simulated, tmp_path, monkeypatch
     with pytest.raises(InputError, match=message):
         search.run(**{"bars": simulated.bars, "out": tmp_path / "run", **flags})
     assert not (tmp_path / "run").exists()
+
+
+def test_an_out_below_a_file_is_refused_before_ray_starts(simulated, monkeypatch):
+    monkeypatch.delattr("ray.init")
+    with pytest.raises(InputError, match=r"bars\.csv is not a folder"):
+        search.dry_run(bars=simulated.bars, out=f"{simulated.bars}/run")
