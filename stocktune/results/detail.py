@@ -42,7 +42,7 @@ def daily(connection: sqlite3.Connection, trial: int, period: str) -> pd.DataFra
     found = read_evaluations(connection, period, [trial])
     if not found:
         raise InputError(f'Trial {trial} was not scored on the period "{period}": only {_WHO_HAS[period]} are.')
-    return pd.DataFrame(found[trial].daily).astype({"labelled": int})
+    return pd.DataFrame(found[trial].daily).astype({"labelled": "Int64"})
 
 
 def by_year(connection: sqlite3.Connection, trial: int) -> pd.DataFrame:

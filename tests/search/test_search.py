@@ -140,6 +140,19 @@ def test_predict_names_a_damaged_model(searched, simulated, tmp_path):
         predict(tmp_path, simulated.bars, trial=trial)
 
 
+def test_every_reading_of_a_real_run_agrees_with_its_trials(searched, tmp_path):
+    run = searched.run
+    for trial, stored in searched.trials.iterrows():
+        period = "val" if stored.status == "complete" else "rung"
+        assert run.daily(trial, period).rank_ic.mean() == pytest.approx(stored.val_rank_ic)
+        assert len(run.curve(trial)) == stored.steps
+        assert run.by_year(trial).days.sum() >= stored.val_days
+    assert sum(len(study.trials) for study in run.studies().values()) == 12
+    assert "parameter" in set(run.compare("learning_rate").section)
+    assert run.verdict().skill.all()
+    assert "hypergraph" in Path(run.report(tmp_path / "report.html")).read_text()
+
+
 def test_tables_import_no_ray_framework_or_plugin(searched):
     code = (
         "import sys; from stocktune import results; run = results.load(sys.argv[1]); run.top(); run.compare();"
