@@ -5,6 +5,7 @@ import sqlite3
 from contextlib import closing
 from dataclasses import dataclass, replace
 from datetime import date
+from operator import index
 from os import PathLike
 from typing import Any, TypeAlias
 
@@ -64,7 +65,7 @@ def predict(
             Encoding.from_json(read_meta(connection, "encoding")),
         )
         searched_from = read_meta(connection, "data")["first"]
-        trial = _best_trial(connection, task) if trial is None else trial
+        trial = _best_trial(connection, task) if trial is None else index(trial)
         members = _members(connection, trial)
         models = {member: _model(connection, member) for member in members}
     stored_spec["data"] |= {"sectors": None, "options": None}

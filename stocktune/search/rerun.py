@@ -4,6 +4,7 @@ import json
 import math
 from contextlib import closing
 from dataclasses import replace
+from operator import index
 from os import PathLike
 from typing import Any
 
@@ -27,7 +28,7 @@ def rerun(run: str | PathLike[str], trial: int, **flags: Any) -> pd.Series:
         stored = connection.execute(
             """SELECT study, task, family, params, seed, status, cpus, steps, work FROM trials JOIN steps USING (trial)
             WHERE trial = ? AND step = steps""",
-            (trial,),
+            (index(trial),),
         ).fetchone()
     if stored is None:
         raise InputError(f"{run} has no trial {trial} with a step to repeat.")

@@ -72,7 +72,7 @@ def test_data_goes_to_stdout_and_plain_progress_to_stderr(searched):
 
 def test_a_trial_run_again_gives_the_same_figures(searched):
     for trial, stored in searched.trials.query("family != 'ensemble'").groupby(["family", "status"]).tail(1).iterrows():
-        again = search.rerun(searched.folder, trial).dropna()
+        again = search.rerun(searched.folder, np.int64(trial)).dropna()
         assert again.to_dict() == stored[again.index].to_dict()
         assert "val_sharpe" in again
 
