@@ -34,6 +34,9 @@ class Bars:
         """(stocks + 1,): stock `s` owns rows `bounds[s]:bounds[s + 1]`."""
         return np.searchsorted(self.stock, np.arange(len(self.codes) + 1, dtype=self.stock.dtype))
 
+    def rows_on(self, days: range) -> np.ndarray:
+        return np.flatnonzero((self.day >= days.start) & (self.day < days.stop))
+
     def spans(self) -> list[tuple[int, int]]:
         """The first row and the end of each stock that has rows."""
         return [(first, stop) for first, stop in pairwise(self.bounds.tolist()) if stop > first]

@@ -7,7 +7,7 @@ import numpy as np
 
 from stocktune.errors import InputError
 from stocktune.market.bars import Bars, Market
-from stocktune.market.encoding import Encoding, fit_panel, rows_on
+from stocktune.market.encoding import Encoding, fit_panel
 from stocktune.market.panel import Examples, Panel
 from stocktune.market.periods import Outcomes, Period, fewer_days, fewer_stocks
 from stocktune.market.splits import Split, split_days
@@ -39,8 +39,8 @@ def prepare(market: Market, spec: Spec, tasks: Iterable[Task], feature_sets: Ite
     split = split_days(bars.calendar, spec.split, spec.labels.horizon)
     _require_stocks(bars, split)
     outcomes = Outcomes(bars, spec.labels)
-    training_rows = rows_on(bars, split.training)
-    validation = outcomes.period(rows_on(bars, split.validation))
+    training_rows = bars.rows_on(split.training)
+    validation = outcomes.period(bars.rows_on(split.validation))
 
     examples, rung_validation = {}, {}
     for task in tasks:
@@ -52,7 +52,7 @@ def prepare(market: Market, spec: Spec, tasks: Iterable[Task], feature_sets: Ite
         rows = (fewer_days if task == "rank" else fewer_stocks)(bars, validation.rows)
         rung_validation[task] = validation if len(rows) == len(validation.rows) else outcomes.period(rows)
 
-    test = outcomes.period(rows_on(bars, split.test))
+    test = outcomes.period(bars.rows_on(split.test))
     panel, encoding = fit_panel(market, split.training, feature_sets)
     return Prepared(Dataset(panel, examples, validation, rung_validation), test, split, encoding)
 

@@ -47,7 +47,7 @@ def fit_panel(market: Market, training_days: range, feature_sets: Iterable[str])
     groups = fit_groups(market, training_days)
 
     def fit(name: str) -> dict[str, np.ndarray]:
-        values, scaler = fit_features(name, market, groups.sectors(bars.codes), rows_on(bars, training_days))
+        values, scaler = fit_features(name, market, groups.sectors(bars.codes), bars.rows_on(training_days))
         return {"values": values, **{part: np.array(stored) for part, stored in asdict(scaler).items()}}
 
     inputs = _digest(f"{fingerprints(market)} {training_days}")
@@ -66,10 +66,6 @@ def apply_panel(market: Market, encoding: Encoding, first_day: int = 0) -> Panel
         name: apply_features(name, market, sectors, scaler, first_day) for name, scaler in encoding.scalers.items()
     }
     return _panel(market.bars, features, encoding.groups)
-
-
-def rows_on(bars: Bars | Panel, days: range) -> np.ndarray:
-    return np.flatnonzero((bars.day >= days.start) & (bars.day < days.stop))
 
 
 def _panel(bars: Bars, features: dict[str, np.ndarray], groups: Groups) -> Panel:

@@ -38,7 +38,7 @@ class Groups:
 def fit_groups(market: Market, training_days: range) -> Groups:
     bars = market.bars
     members = sector_members(market) or {"cluster": _clusters(bars, training_days)}
-    in_training = (bars.day >= training_days.start) & (bars.day < training_days.stop)
+    in_training = bars.rows_on(training_days)
     trained = bars.codes[np.bincount(bars.stock[in_training], minlength=len(bars.codes)) > 0]
     hyperedges = {(way, group_of[code]) for way, group_of in members.items() for code in trained if code in group_of}
     return Groups(members, sorted(hyperedges), clustered=market.sectors is None)
@@ -56,7 +56,7 @@ def _clusters(bars: Bars, training_days: range) -> dict[str, str]:
     from scipy.cluster.vq import kmeans, vq  # slow to import, and workers never cluster
 
     days = training_days[-_CLUSTER_DAYS:]
-    rows = np.flatnonzero((bars.day >= days.start) & (bars.day < days.stop))
+    rows = bars.rows_on(days)
     rows = rows[(rows > 0) & (bars.stock[rows] == bars.stock[rows - 1])]
     rows = rows[np.bincount(bars.stock[rows])[bars.stock[rows]] >= _FEWEST_CLUSTER_DAYS]
     stocks, position = np.unique(bars.stock[rows], return_inverse=True)

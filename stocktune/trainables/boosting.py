@@ -142,7 +142,7 @@ class BoostingLearner(Learner):
 
     def predict(self, rows: np.ndarray) -> np.ndarray:
         if self._predicted is None or not np.array_equal(self._predicted[0], rows):
-            codes = self._bins.encode(self.panel.features[self.recipe.feature_set], rows)
+            codes = self._bins.encode(self.features, rows)
             self._predicted = rows.copy(), RunningScores(codes)
         return self._predicted[1].after(self._trees).copy()
 

@@ -32,7 +32,7 @@ class HypergraphLearner(Learner):
         self._hypergraph = Hypergraph(panel.memberships, self._device)
         self._random = np.random.default_rng(recipe.seed)
         initial = initial_weights(
-            width=panel.features[recipe.feature_set].shape[1],
+            width=self.features.shape[1],
             units=int(self._params["units"]),
             head_units=0 if self._params["activation"] == "none" else int(self._params["head_units"]),
             hyperedges=panel.memberships.shape[1],

@@ -27,7 +27,7 @@ class NetworkLearner(Learner):
         super().__init__(recipe, panel, hardware)
         self._device = claim_device(hardware)
         self._outputs = OUTPUTS[recipe.task] if recipe.task == "eight-class" else 1
-        window = Shape(int(recipe.params["lookback"]), panel.features[recipe.feature_set].shape[1])
+        window = Shape(int(recipe.params["lookback"]), self.features.shape[1])
         self.network = Network(architecture(recipe.family, recipe.params, self._outputs), window, hardware.gpu)
         self._inputs = tf.TensorSpec((None, window.width)), tf.TensorSpec((None,), tf.int32)
         self._learning_rate = float(recipe.params["learning_rate"])
@@ -88,7 +88,7 @@ class NetworkLearner(Learner):
             values = tf.gather(_on_device(self.panel, self.recipe.feature_set, self._device), rows)
             values = tf.where(padding[:, None], tf.zeros((), values.dtype), values)
         else:
-            values = self.panel.features[self.recipe.feature_set].take(rows, axis=0)
+            values = self.features.take(rows, axis=0)
             values[padding] = 0
         return tf.cast(tf.convert_to_tensor(values), tf.float32), tf.constant(starts)
 
