@@ -11,7 +11,7 @@ from stocktune.market.panel import OUTPUTS, Examples, Panel
 from stocktune.spaces.architectures import architecture
 from stocktune.spaces.layers import Shape
 from stocktune.trainables.learner import Batch, Hardware, Learner, Recipe
-from stocktune.trainables.networks.batches import lay_out, shuffled_runs
+from stocktune.trainables.networks.feed import Feed, Windows
 from stocktune.trainables.networks.network import Network
 from stocktune.trainables.networks.optimiser import Optimiser
 from stocktune.trainables.networks.runtime import claim_device, traced
@@ -29,10 +29,9 @@ class NetworkLearner(Learner):
         self._outputs = OUTPUTS[recipe.task] if recipe.task == "eight-class" else 1
         window = Shape(int(recipe.params["lookback"]), self.features.shape[1])
         self.network = Network(architecture(recipe.family, recipe.params, self._outputs), window, hardware.gpu)
-        self._inputs = tf.TensorSpec((None, window.width)), tf.TensorSpec((None,), tf.int32)
+        self._windows = Windows(panel, recipe.feature_set, window.steps, self._device)
         self._learning_rate = float(recipe.params["learning_rate"])
         self._rng = np.random.default_rng(recipe.seed)
-        self._updates = 0
         with tf.device(self._device):
             self._average = tf.Variable(self.network.initial_weights(self._rng))
 
@@ -44,34 +43,32 @@ class NetworkLearner(Learner):
         task, params = self.recipe.task, self.recipe.params
         weights = self._average.numpy()
         if task == "rank":
-            self._targets = rank_targets(self.panel, examples, str(params.get("label", "ranked")))
+            targets = rank_targets(self.panel, examples, str(params.get("label", "ranked")))
         else:
-            self._targets = examples.labels
+            targets = examples.labels
             log_odds = _log_odds(examples, OUTPUTS[task])
             weights[-self._outputs :] = log_odds[-self._outputs :]
-        self._rows = examples.rows
-        self._batches = shuffled_runs(len(examples.rows), int(params["batch_size"]), self._rng)
         with tf.device(self._device):
+            self._feed = Feed(self._windows, examples.rows, targets, int(params["batch_size"]), self._rng)
+            self._rate = tf.Variable(self._learning_rate)
             self._average.assign(weights)
             self._update = self._trace_update(tf.Variable(weights))
 
     def train_batch(self) -> Batch:
-        positions = next(self._batches)
-        self._updates += 1
-        targets = tf.constant(self._targets[positions].astype(np.float32))
-        schedule = tf.constant(np.array([self._learning_rate, self._updates], np.float32))
-        loss, correct = self._update(*self._read(self._rows[positions]), targets, schedule)
-        return Batch(len(positions), float(loss), None if self.recipe.task == "rank" else int(correct))
+        self._feed.advance()
+        loss, correct = self._update().tolist()
+        return Batch(self._feed.batch_size, loss, None if self.recipe.task == "rank" else int(correct))
 
     def scale_learning_rate(self, factor: float) -> None:
         self._learning_rate *= factor
+        self._rate.assign(self._learning_rate)
 
     def predict(self, rows: np.ndarray) -> np.ndarray:
         task = self.recipe.task
         forecasts = np.empty((len(rows), OUTPUTS[task]), np.float32)
         size = _STEPS_PER_PREDICTION // self.network.window.steps
         for first in range(0, len(rows), size):
-            forecasts[first : first + size] = self._forecast(*self._read(rows[first : first + size]))
+            forecasts[first : first + size] = self._forecast(*self._windows.read(rows[first : first + size]))
         return forecasts[:, 0] if task == "rank" else forecasts
 
     def save(self) -> bytes:
@@ -82,41 +79,32 @@ class NetworkLearner(Learner):
     def load(self, weights: bytes) -> None:
         self._average.assign(np.load(io.BytesIO(weights), allow_pickle=False))
 
-    def _read(self, last_rows: np.ndarray) -> tuple[tf.Tensor, tf.Tensor]:
-        rows, padding, starts = lay_out(self.panel, last_rows, self.network.window.steps)
-        if self.hardware.gpu:
-            values = tf.gather(_on_device(self.panel, self.recipe.feature_set, self._device), rows)
-            values = tf.where(padding[:, None], tf.zeros((), values.dtype), values)
-        else:
-            values = self.features.take(rows, axis=0)
-            values[padding] = 0
-        return tf.cast(tf.convert_to_tensor(values), tf.float32), tf.constant(starts)
-
     @cached_property
     def _forecast(self) -> Callable:
         network, average, task = self.network, self._average, self.recipe.task
 
         def forecast(rows: tf.Tensor, starts: tf.Tensor) -> tf.Tensor:
-            outputs = network.infer(average, rows, starts)
+            outputs = network.infer(average, tf.cast(rows, tf.float32), starts)
             if task == "binary":
                 return tf.sigmoid(tf.concat([-outputs, outputs], axis=1))
             return outputs if task == "rank" else tf.nn.softmax(outputs)
 
         with tf.device(self._device):
-            return traced(forecast, self._inputs, self.hardware.gpu)
+            return traced(forecast, self._windows.specs, self.hardware.gpu)
 
     def _trace_update(self, weights: tf.Variable) -> Callable:
         network, average, recipe, rng = self.network, self._average, self.recipe, self._rng
+        feed, rate = self._feed, self._rate
         optimiser = Optimiser(str(recipe.params["optimiser"]), weights)
         decay = network.mask("kernel", "recurrent") * float(recipe.params["weight_decay"])
         decay = (decay + network.lags() * float(recipe.params.get("lag_decay", 0))).astype(np.float32)
         averaging = float(recipe.params["averaging"])
         statistics = np.flatnonzero(network.mask("mean", "variance"))
 
-        def update(rows: tf.Tensor, starts: tf.Tensor, targets: tf.Tensor, schedule: tf.Tensor) -> tf.Tensor:
-            learning_rate, count = tf.unstack(schedule)
-            vector = weights.read_value()
-            outputs, moments = network.train(vector, rows, starts, rng, tf.cast(count, tf.int32))
+        def update() -> tf.Tensor:
+            number, rows, starts, targets = feed.take()
+            vector, learning_rate, count = weights.read_value(), rate.read_value(), tf.cast(number, tf.float32)
+            outputs, moments = network.train(vector, rows, starts, rng, number)
             loss, correct = _loss(recipe, outputs, targets)
             (gradient,) = tf.gradients(loss, vector)
             if decay.any():
@@ -131,7 +119,7 @@ class NetworkLearner(Learner):
             average.assign_add((weights - average) / (1 + averaging * (count - 1)))
             return tf.stack([loss, correct])
 
-        return traced(update, [*self._inputs, tf.TensorSpec((None,)), tf.TensorSpec((2,))], self.hardware.gpu)
+        return traced(update, [], self.hardware.gpu)
 
 
 def _loss(recipe: Recipe, outputs: tf.Tensor, targets: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
@@ -153,9 +141,3 @@ def _log_odds(examples: Examples, classes: int) -> np.ndarray:
     """Of each class against the first."""
     counts = np.bincount(examples.labels, minlength=classes) + 1
     return np.log(counts / counts[0])
-
-
-@lru_cache(maxsize=2)
-def _on_device(panel: Panel, feature_set: str, device: str) -> tf.Tensor:
-    with tf.device(device):
-        return tf.identity(panel.features[feature_set])

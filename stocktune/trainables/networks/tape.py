@@ -71,7 +71,7 @@ def add_rows(values: tf.Tensor, rows: tf.Tensor, length: tf.Tensor) -> tf.Tensor
         return tf.math.unsorted_segment_sum(values, rows, length)
     # A product with a sparse 0/1 matrix is six times as fast as a segment sum, but only on narrow strips.
     count = tf.size(rows)
-    places = tf.cast(tf.stack([rows, tf.range(count)], axis=1), tf.int64)
+    places = tf.transpose(tf.stack([rows, tf.range(count)]))  # quicker than stacking along axis 1
     ones, shape = tf.ones([count]), tf.cast(tf.stack([length, count]), tf.int64)
     strips = [len(strip) for strip in np.array_split(range(width), -(-width // _NARROW))]
     sums = [
