@@ -1,4 +1,4 @@
-"""The feature sets, as formulas on one stock's history."""
+"""The feature sets, as formulas on each stock's own history."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -58,7 +58,7 @@ _RICH = FeatureSet(
         **_over("log_span", (3, 20), lambda stock, days: _log_size(mean(stock.span, days))),
         "limit": lambda stock: stock.limit,
         "days_away": lambda stock: np.log(np.maximum(change(stock.day, 1), 1)),
-        "youth": lambda stock: np.log(np.minimum(np.arange(1, len(stock.day) + 1), 120) / 120),
+        "youth": lambda stock: np.log(np.minimum(np.arange(1, stock.day.shape[1] + 1), 120) / 120),
         **_over("market_move", (1, 5), lambda stock, days: mean(stock.market, days)),
     },
     ranked={

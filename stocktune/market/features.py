@@ -1,8 +1,10 @@
 """Computing a feature set for every row, and scaling it."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cache
+from itertools import chain
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -11,10 +13,13 @@ from stocktune.market.bars import OPTION_COLUMNS, Bars, Market
 from stocktune.market.days import by_day, centred_ranks
 from stocktune.market.feature_sets import FEATURE_SETS, LONGEST_MEMORY
 from stocktune.market.history import History
+from stocktune.market.threads import in_parallel
 
 _CLIP = 5.0
 _LARGEST_MOVE_IN_A_MEAN = 0.2
 _SCALER_ROWS = 200_000
+_BLOCK_ROWS = 32_768  # enough to spare Python's overhead, and few enough for the CPU's cache
+_BLOCK_STOCKS = 128
 
 
 @dataclass(frozen=True)
@@ -53,27 +58,50 @@ def _unscaled(name: str, market: Market, sector: np.ndarray, first_day: int) -> 
     # Half precision holds ratios well enough, but not levels or a user's own units.
     values = np.zeros((len(bars.day), len(names)), np.float32 if chosen.raw_levels or bars.extras else np.float16)
     mean_moves = cache(lambda: _mean_moves(bars, sector))
-    for listed, first, stop in _spans_from(bars, first_day):
-        rows = slice(max(listed, first - LONGEST_MEMORY), stop)
-        stock = History(bars, rows, mean_moves, sector[bars.stock[listed]])
-        extras = [extra[rows] for extra in bars.extras.values()]
-        columns = [
-            *(formula(stock) for formula in chosen.scaled.values()),
-            *(figure[stock.day] for figure in daily.values()),
-            *extras,
-            *(formula(stock) for formula in chosen.ranked.values()),
-            *extras,
-        ]
-        values[first:stop] = np.array(columns, values.dtype)[:, first - stop :].T
+
+    def compute(block: list[_Span]) -> None:
+        start, _, stop = np.array(block).T
+        # A shorter history repeats its last row, which no earlier value can see.
+        rows = np.minimum(start[:, None] + np.arange((stop - start).max()), stop[:, None] - 1)
+        stocks = History(bars, rows, mean_moves, sector[bars.stock[start]])
+        extras = [extra.take(rows) for extra in bars.extras.values()]
+        columns = chain(
+            (formula(stocks) for formula in chosen.scaled.values()),
+            (figure.take(stocks.day) for figure in daily.values()),
+            extras,
+            (formula(stocks) for formula in chosen.ranked.values()),
+            extras,
+        )
+        computed = np.empty((len(names), *rows.shape), values.dtype)
+        for place, column in enumerate(columns):
+            computed[place] = column
+        for place, span in enumerate(block):
+            values[span.first : span.stop] = computed[:, place, span.first - span.start : span.stop - span.start].T
+
+    in_parallel(compute, _blocks(bars, first_day), len(values))
     return values, names, len(names) - len(ranked)
 
 
-def _spans_from(bars: Bars, first_day: int) -> Iterator[tuple[int, int, int]]:
-    """For each stock with rows from `first_day` on: its very first row, the first of those, and their end."""
+class _Span(NamedTuple):
+    """Rows of one stock."""
+
+    start: int  # of those that the formulas read
+    first: int  # of those that get features
+    stop: int
+
+
+def _blocks(bars: Bars, first_day: int) -> Iterator[list[_Span]]:
+    """The stocks with rows from `first_day` on, those of like length together."""
+    spans = []
     for listed, stop in bars.spans():
-        first = listed + int(np.searchsorted(bars.day[listed:stop], np.int32(first_day)))
+        first = listed + int(bars.day[listed:stop].searchsorted(np.int32(first_day)))
         if first < stop:
-            yield listed, first, stop
+            spans.append(_Span(max(listed, first - LONGEST_MEMORY), first, stop))
+    spans.sort(key=lambda span: span.start - span.stop)
+    while spans:
+        count = max(1, min(_BLOCK_ROWS // (spans[0].stop - spans[0].start), _BLOCK_STOCKS))
+        yield spans[:count]
+        del spans[:count]
 
 
 def _mean_moves(bars: Bars, sector: np.ndarray) -> np.ndarray:
@@ -92,20 +120,38 @@ def _mean_moves(bars: Bars, sector: np.ndarray) -> np.ndarray:
 def _scale(name: str, values: np.ndarray, bars: Bars, scaler: Scaler, first_day: int) -> np.ndarray:
     """Scales `values` in place. A missing value becomes the middle one, 0."""
     scaled = len(scaler.mean)
-    mean, deviation = np.array([scaler.mean, scaler.deviation], np.float32)[:, :, None]
-    clip = np.inf if FEATURE_SETS[name].raw_levels else _CLIP
-    for _, first, stop in _spans_from(bars, first_day):
-        standard = np.ascontiguousarray(values[first:stop, :scaled].T).astype(np.float32)
-        standard = np.clip((standard - mean) / deviation, -clip, clip)
-        standard[np.isnan(standard)] = 0
-        values[first:stop, :scaled] = standard.astype(values.dtype).T
+    standardised = _standardiser(scaler, np.inf if FEATURE_SETS[name].raw_levels else _CLIP, values.dtype)
+
+    def standardise(block: list[_Span]) -> None:
+        for _, first, stop in block:
+            values[first:stop, :scaled] = standardised(values[first:stop, :scaled])
+
+    def rank(rows: np.ndarray) -> None:
+        today = np.ascontiguousarray(values[rows, scaled:].T)
+        for extra in today[len(today) - len(bars.extras) :]:
+            known = ~np.isnan(extra)
+            extra[~known] = np.median(extra[known]) if known.any() else 0
+        values[rows, scaled:] = centred_ranks(today, np.sqrt(12), values.dtype).T
+
+    in_parallel(standardise, _blocks(bars, first_day), len(values))
     if scaled < values.shape[1]:
-        for rows in by_day(bars.day):
-            if bars.day[rows[0]] < first_day:
-                continue
-            today = np.ascontiguousarray(values[rows, scaled:].T)
-            for extra in today[len(today) - len(bars.extras) :]:
-                known = ~np.isnan(extra)
-                extra[~known] = np.median(extra[known]) if known.any() else 0
-            values[rows, scaled:] = centred_ranks(today, np.sqrt(12), values.dtype).T
+        in_parallel(rank, (rows for rows in by_day(bars.day) if bars.day[rows[0]] >= first_day), len(values))
     return values
+
+
+def _standardiser(scaler: Scaler, clip: float, dtype: np.dtype) -> Callable[[np.ndarray], np.ndarray]:
+    """A function of (rows, standardised columns)."""
+    mean, deviation = np.array([scaler.mean, scaler.deviation], np.float32)
+
+    def calculate(values: np.ndarray) -> np.ndarray:
+        standard = np.clip((values.astype(np.float32) - mean) / deviation, -clip, clip)
+        standard[np.isnan(standard)] = 0
+        return standard
+
+    if dtype != np.float16:
+        return calculate
+    # There are few enough halves to work out every answer, and looking one up is quicker than converting it.
+    with np.errstate(invalid="ignore"):
+        answers = calculate(np.arange(2**16, dtype=np.uint16).view(np.float16)[:, None]).T.astype(dtype, order="C")
+    column_starts = np.arange(len(mean)) << 16
+    return lambda values: answers.take(values.view(np.uint16) + column_starts)

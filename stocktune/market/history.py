@@ -1,4 +1,4 @@
-"""One stock's past, with the arithmetic that features are written in. Nothing here can look ahead."""
+"""Stocks' pasts, with the arithmetic that features are written in. Nothing here can look ahead."""
 
 from collections.abc import Callable
 from functools import cached_property
@@ -12,21 +12,20 @@ _FLAT = 1e-6  # a deviation this small is rounding, not movement
 
 
 class History:
-    """Some rows of one stock. Moves are log ratios; every array has one value per traded day."""
+    """Every array is (stocks, traded days), each stock on its own days. Moves are log ratios."""
 
-    def __init__(self, bars: Bars, rows: slice, mean_moves: Callable[[], np.ndarray], sector: int) -> None:
+    def __init__(self, bars: Bars, rows: np.ndarray, mean_moves: Callable[[], np.ndarray], sector: np.ndarray) -> None:
         """`mean_moves` gives each sector's mean move by day, and last the whole market's."""
-        self._mean_moves, self._sector = mean_moves, sector
-        self.day, self.limit = bars.day[rows], bars.limit[rows]
-        self.date = bars.calendar[self.day]
-        self.open, self.high, self.low = bars.open[rows], bars.high[rows], bars.low[rows]
-        self.close, self.volume = bars.close[rows], bars.volume[rows]
-        self.log_close = np.log(self.close / self.close[0])
+        self._mean_moves, self._sector, self._calendar = mean_moves, sector[:, None], bars.calendar
+        self.day, self.limit = bars.day.take(rows), bars.limit.take(rows)
+        self.open, self.high, self.low = bars.open.take(rows), bars.high.take(rows), bars.low.take(rows)
+        self.close, self.volume = bars.close.take(rows), bars.volume.take(rows)
+        self.log_close = np.log(self.close / self.close[:, :1])
         self.move = change(self.log_close, 1)
 
     @cached_property
     def market(self) -> np.ndarray:
-        return self._mean_moves()[-1, self.day]
+        return self._mean_moves()[-1].take(self.day)
 
     @cached_property
     def sector(self) -> np.ndarray:
@@ -67,7 +66,7 @@ class History:
 
     @cached_property
     def log_volume(self) -> np.ndarray:
-        return np.log(self.volume / self.volume[0])
+        return np.log(self.volume / self.volume[:, :1])
 
     @cached_property
     def excess(self) -> np.ndarray:
@@ -87,9 +86,26 @@ class History:
 
     def excess_in_season(self, days_ago: int, days: int) -> np.ndarray:
         """The move against the market over the calendar `days` that began `days_ago`, which is more."""
-        total = np.r_[0, np.cumsum(np.clip(self.excess, -0.05, 0.05))]
-        start, end = (np.searchsorted(self.date, self.date - ago, "right") for ago in (days_ago, days_ago - days))
-        return total[end] - total[start]
+        start, end = (
+            self._excess_before.take(self._stock_starts + self._first_day_after(ago).take(self.day))
+            for ago in (days_ago, days_ago - days)
+        )
+        return end - start
+
+    def _first_day_after(self, days_ago: int) -> np.ndarray:
+        """For each market day, the first that is less than `days_ago` calendar days before it."""
+        return self._calendar.searchsorted(self._calendar - days_ago, "right")
+
+    @cached_property
+    def _stock_starts(self) -> np.ndarray:
+        return np.arange(len(self.day))[:, None] * (len(self._calendar) + 1)
+
+    @cached_property
+    def _excess_before(self) -> np.ndarray:
+        """(stocks, market days + 1): the sum of clipped excess moves before each day."""
+        moves = np.zeros((len(self.day), len(self._calendar) + 1))
+        moves.ravel()[self._stock_starts + self.day + 1] = np.clip(self.excess, -0.05, 0.05)
+        return moves.cumsum(axis=1, out=moves)
 
     def mean_over_close(self, days: int) -> np.ndarray:
         return np.log(mean(self.close, days) / self.close)
@@ -102,7 +118,7 @@ class History:
 
 
 def lag(values: np.ndarray, days: int) -> np.ndarray:
-    return np.concatenate([np.full(min(days, len(values)), values[0]), values[:-days]])
+    return np.concatenate([values[:, :1].repeat(min(days, values.shape[1]), axis=1), values[:, :-days]], axis=1)
 
 
 def change(values: np.ndarray, days: int) -> np.ndarray:
@@ -110,20 +126,20 @@ def change(values: np.ndarray, days: int) -> np.ndarray:
 
 
 def mean(values: np.ndarray, days: int) -> np.ndarray:
-    return bottleneck.move_mean(values, min(days, len(values)), min_count=1)
+    return bottleneck.move_mean(values, min(days, values.shape[1]), min_count=1)
 
 
 def deviation(values: np.ndarray, days: int) -> np.ndarray:
-    moving = bottleneck.move_std(values, min(days, len(values)), min_count=1)
+    moving = bottleneck.move_std(values, min(days, values.shape[1]), min_count=1)
     return np.where(moving > _FLAT, moving, 0)
 
 
 def highest(values: np.ndarray, days: int) -> np.ndarray:
-    return bottleneck.move_max(values, min(days, len(values)), min_count=1)
+    return bottleneck.move_max(values, min(days, values.shape[1]), min_count=1)
 
 
 def lowest(values: np.ndarray, days: int) -> np.ndarray:
-    return bottleneck.move_min(values, min(days, len(values)), min_count=1)
+    return bottleneck.move_min(values, min(days, values.shape[1]), min_count=1)
 
 
 def ratio(top: np.ndarray, bottom: np.ndarray) -> np.ndarray:

@@ -21,7 +21,8 @@ ADJUSTING = (*(name for name in SOURCES if name != "events"), "divisor", "reinve
 _NOISE = 5e-5  # relative; some vendors compute adjusted closes in single precision
 _PLAIN_TO_SEE = 0.18  # in logarithms: a split that no ordinary day's move hides
 
-History = Mapping[str, np.ndarray]  # one stock's columns, as views
+# Views of the columns of one or more whole stocks, and "age": each row's place among its stock's.
+History = Mapping[str, np.ndarray]
 
 
 def accumulate_factors(rows: Rows, traded: np.ndarray) -> None:

@@ -1,9 +1,9 @@
 """From gathered rows to clean bars."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from datetime import date
-from itertools import pairwise
+from itertools import chain, pairwise
 
 import numpy as np
 
@@ -29,9 +29,11 @@ from stocktune.market.reading.trading_days import (
     sort_rows,
     traded,
 )
+from stocktune.market.threads import in_parallel
 
 EXTRA = "extra:"  # marks the user's own feature columns among ours
 _MANY_BREAKS = 10
+_BLOCK_ROWS = 65_536
 _LONGEST_HOLIDAY = 20  # days
 _CHINESE_CLOSE = re.compile(r"(?i)收盘|clsprc|s_dq_")
 
@@ -77,13 +79,14 @@ def _keep_traded(rows: Rows, name: str, findings: Findings) -> None:
     if not keep.any():
         raise InputError(f"{name}: no row has both a close and a volume above zero. Check those two columns.")
     accumulate_factors(rows, keep)
-    listed = np.bincount(rows.stock, minlength=len(rows.codes)) > 0
+    listed = np.diff(_bounds(rows)) > 0
     if not keep.all():
         rows.take(keep)
-    present = np.bincount(rows.stock, minlength=len(rows.codes)) > 0
+    present = np.diff(_bounds(rows)) > 0
     lost = rows.codes[listed & ~present]
     findings.add("dropped", "stocks that never traded", len(lost), map(str, lost))
-    rows.codes, rows.stock = rows.codes[present], (np.cumsum(present, dtype=np.int32) - 1)[rows.stock]
+    if not present.all():
+        rows.codes, rows.stock = rows.codes[present], (np.cumsum(present, dtype=np.int32) - 1)[rows.stock]
 
 
 def _note_calendar(calendar: np.ndarray, findings: Findings) -> None:
@@ -100,13 +103,24 @@ def _first_day_from_chinese_vendor(rows: Rows) -> float:
     return min((rows.day[start:stop].min() for start, stop in chinese), default=np.inf)
 
 
+def _bounds(rows: Rows) -> np.ndarray:
+    return np.searchsorted(rows.stock, np.arange(len(rows.codes) + 1, dtype=np.int32))
+
+
+def _history(rows: Rows, bounds: np.ndarray) -> tuple[slice, History]:
+    """Of the stocks that lie between `bounds`."""
+    span = slice(bounds[0], bounds[-1])
+    age = np.arange(span.start, span.stop) - np.repeat(bounds[:-1], np.diff(bounds))
+    return span, {name: values[span] for name, values in rows.values.items()} | {"age": age}
+
+
 def _histories(rows: Rows) -> Iterator[tuple[slice, History]]:
-    for start, stop in pairwise(np.searchsorted(rows.stock, np.arange(len(rows.codes) + 1, dtype=np.int32))):
-        yield slice(start, stop), {name: values[start:stop] for name, values in rows.values.items()}
+    bounds = _bounds(rows)
+    return (_history(rows, bounds[stock : stock + 2]) for stock in range(len(rows.codes)))
 
 
-def _exchange_limits(rows: Rows, day: np.ndarray, proven: np.ndarray) -> Iterator[np.ndarray | None]:
-    """For each stock, its limit on each of its rows, or None where its exchange's rules are not known.
+def _exchange_limits(rows: Rows, day: np.ndarray, proven: np.ndarray) -> Callable[[int, slice], np.ndarray]:
+    """A function from a stock and its span to its limit on each row: NaN where there is none or none is known.
 
     `proven` marks the days on which bare six-digit codes are known to be Chinese without a look at prices.
     """
@@ -119,29 +133,45 @@ def _exchange_limits(rows: Rows, day: np.ndarray, proven: np.ndarray) -> Iterato
                 for count, found in zip(counts, evidence, strict=True):
                     count[day[span][found]] += 1
         proven = proven | price_limits.limits_proven(*counts)
-    for (number, named), (span, _) in zip(numbers, _histories(rows), strict=True):
-        limit = price_limits.china_limits(number, rows.day[span]) if number else None
-        yield limit if limit is None or named else np.where(proven[day[span]], limit, np.nan)
+
+    def limits(stock: int, span: slice) -> np.ndarray:
+        number, named = numbers[stock]
+        if not number:
+            return np.full(span.stop - span.start, np.nan)
+        limit = price_limits.china_limits(number, rows.day[span])
+        return limit if named else np.where(proven[day[span]], limit, np.nan)
+
+    return limits
 
 
 def _splice(
-    rows: Rows, day: np.ndarray, calendar: np.ndarray, limits: Iterator[np.ndarray | None], findings: Findings
+    rows: Rows, day: np.ndarray, calendar: np.ndarray, limits: Callable[[int, slice], np.ndarray], findings: Findings
 ) -> tuple[np.ndarray, np.ndarray]:
     """Splices every break to a return of 0. Returns `Bars.broken` and `Bars.limit`."""
-    broken, at_limit = np.zeros(len(day), bool), np.zeros(len(day), np.int8)
+    broken, at_limit, bounds = np.zeros(len(day), bool), np.zeros(len(day), np.int8), _bounds(rows)
     # With few stocks, a suspension leaves a hole in the calendar itself.
     apart = np.busday_count(calendar[:-1], calendar[1:])
     elapsed = np.cumsum(np.append(0, np.where(apart >= 5, apart, 1)))
-    for limit, (span, history) in zip(limits, _histories(rows), strict=True):
-        close = history["close"]
-        breaks = find_breaks(history, np.diff(elapsed[day[span]], prepend=0), limit)
-        if len(breaks):
-            examples = (f"{rows.label(span.start + row)}: {close[row] / close[row - 1] - 1:+,.0%}" for row in breaks)
-            findings.add("spliced", "jumps that are no returns", len(breaks), examples)
-            if len(breaks) >= max(_MANY_BREAKS, len(close) / 100):
-                code = str(rows.codes[rows.stock[span.start]])
-                findings.add("noted", "stocks with too many such jumps to trust their adjustment", 1, [code])
-            rechain(history, breaks, close[breaks])
-            broken[span.start + breaks] = True
+
+    def splice(stocks: np.ndarray) -> list[tuple[int, np.ndarray, np.ndarray]]:
+        """For each of the neighbouring `stocks` that has breaks: it, their rows, and their moves."""
+        span, history = _history(rows, bounds[stocks[0] : stocks[-1] + 2])
+        limit = np.concatenate([limits(stock, slice(*bounds[stock : stock + 2])) for stock in stocks])
+        breaks = span.start + find_breaks(history, np.diff(elapsed.take(day[span]), prepend=0), limit)
+        close, spliced = rows.values["close"], []
+        for stock in np.unique(rows.stock[breaks]):
+            own = breaks[rows.stock[breaks] == stock]
+            spliced.append((stock, own, close[own] / close[own - 1] - 1))
+            rechain(_history(rows, bounds[stock : stock + 2])[1], own - bounds[stock], close[own])
+        broken[breaks] = True
         at_limit[span] = price_limits.closed_at_limit(history, rows.day[span], limit)
+        return spliced
+
+    blocks = np.split(np.arange(len(rows.codes)), np.flatnonzero(np.diff(bounds[:-1] // _BLOCK_ROWS)) + 1)
+    for stock, breaks, moves in chain(*in_parallel(splice, blocks, len(day))):
+        examples = (f"{rows.label(row)}: {move:+,.0%}" for row, move in zip(breaks, moves, strict=True))
+        findings.add("spliced", "jumps that are no returns", len(breaks), examples)
+        if len(breaks) >= max(_MANY_BREAKS, (bounds[stock + 1] - bounds[stock]) / 100):
+            code = str(rows.codes[stock])
+            findings.add("noted", "stocks with too many such jumps to trust their adjustment", 1, [code])
     return broken, at_limit

@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from functools import lru_cache
 from pathlib import PurePosixPath
 
 import numpy as np
@@ -41,10 +42,12 @@ _ASIDE = re.compile(r"\s*\(\d+\)$|(?<!\d)(\d{12}|\d{14}|\d\d-\d\d-\d{4})(?!\d)|-
 _MONTH = re.compile(r"(?<!\d)(19|20)\d\d(0[1-9]|1[0-2])(?!\d)")
 # Where a share with letters for a code is listed. Two markets may use the same letters.
 _LISTING = re.compile(r"^(NASDAQ|NYSE|AMEX|NSE|LSE)[:_]|(\.(NS|BO|L|AX|TO|DE|PA|AS|SW|O|OQ|N)| (LN|IN|GY))$")
+_REMEMBERED_CODES = 32_768  # each is looked at several times in one reading
 _TICKER = re.compile(r"[A-Z]{1,3}")
 _PERIOD = re.compile(r"(19|20)\d\d((-?\d\d){2}|-\d\d|[Qq]\d)?(-(19|20)\d\d((-?\d\d){2})?)?")
 
 
+@lru_cache(maxsize=_REMEMBERED_CODES)
 def tidy(code: str) -> str:
     """Without what a spreadsheet puts around a code: spaces, `'600033`, `="000651"`, `1301.0`."""
     code = unicodedata.normalize("NFKC", code).strip(" \t\r\n\ufeff\u200b")
@@ -52,6 +55,7 @@ def tidy(code: str) -> str:
     return re.sub(r"^(\d+)[.,]0+$", r"\1", code)
 
 
+@lru_cache(maxsize=_REMEMBERED_CODES)
 def _identity(code: str) -> tuple[str, str]:
     """(symbol, exchange), with an empty exchange where the spelling names none."""
     code, exchange = tidy(code).upper().removesuffix(" EQUITY"), ""
@@ -65,6 +69,7 @@ def _identity(code: str) -> tuple[str, str]:
     return code.lstrip("0"), exchange
 
 
+@lru_cache(maxsize=_REMEMBERED_CODES)
 def _home_exchange(symbol: str) -> str:
     """The mainland exchange that gives its shares such numbers, if any does."""
     if not symbol.isdigit() or len(symbol) > 6:

@@ -17,6 +17,7 @@ from stocktune.market.reading.delimited import HEAD_ROWS, read_delimited
 from stocktune.market.reading.headers import MissingColumns, Schema, find_layout, plain
 from stocktune.market.reading.sources import Source, explained, first_bytes
 from stocktune.market.reading.table import Origin, Table, laid_out
+from stocktune.market.threads import one_ahead
 
 _BATCH_ROWS = 2**19
 _HELD_WHOLE = "bytes in a workbook or a nested archive"
@@ -139,6 +140,8 @@ def _read_columnar(source: Source, schema: Schema, given: Iterable[str], parquet
                 file = pq.ParquetFile(stream, metadata=file.metadata, read_dictionary=[headers[code]])
             wanted = list({headers[position] for position in used})
             batches = file.iter_batches(_BATCH_ROWS, columns=wanted, use_threads=False)
+            if file.metadata.num_rows > _BATCH_ROWS:
+                batches = one_ahead(batches)
         else:
             batches = map(file.get_batch, range(file.num_record_batches))
         origin, start = Origin(source.name, "row"), 1

@@ -9,8 +9,8 @@ import numpy as np
 from stocktune.market.reading.adjustments import History
 from stocktune.market.reading.price_limits import at_extreme, moves
 
+_LARGE = 1.4  # no close within this factor of the last is doubted, unless an exchange forbids the move
 # Sizes are logarithms of close / previous close.
-_LARGE = np.log(1.4)  # no smaller move is doubted, unless an exchange forbids it
 _TWO_FOR_ONE, _THREE_FOR_TWO = np.log([1 / 2, 2 / 3])
 _QUIET_FALL, _QUIET_RISE = np.log([0.36, 1.8])  # beyond these a quiet move is no return, round or not
 _COMMON_SPLITS = np.log([2, 3, 4, 5, 10, 20])
@@ -23,15 +23,16 @@ _TIGHT_RANGE = 1.08
 _TICK_LASTS = 5  # rows
 
 
-def find_breaks(history: History, gap: np.ndarray, limit: np.ndarray | None) -> np.ndarray:
+def find_breaks(history: History, gap: np.ndarray, limit: np.ndarray) -> np.ndarray:
     """The rows whose move is no return. `gap` counts market days since each row's previous one."""
     move = moves(history)
-    broken = np.zeros(len(move), bool) if limit is None else _past_limit(history, move, gap, limit)
-    size = np.log1p(np.maximum(move, -1 + 1e-15))
-    for row in np.flatnonzero(np.abs(size) > _LARGE).tolist():
-        recent = slice(max(row - _TICK_LASTS, 0), row)
-        undoes_break = (broken[recent] & (np.abs(size[recent] + size[row]) < np.abs(size[recent]) / 3)).any()
-        broken[row] |= undoes_break or _is_break(history, row, size[row], gap[row])
+    broken = _past_limit(history, move, gap, limit)
+    for row in np.flatnonzero((move > _LARGE - 1) | (move < 1 / _LARGE - 1)).tolist():
+        first = row - min(history["age"][row], _TICK_LASTS)
+        sizes = np.log1p(np.maximum(move[first : row + 1], -1 + 1e-15))
+        recent, size = sizes[:-1], sizes[-1]
+        undoes_break = (broken[first:row] & (np.abs(recent + size) < np.abs(recent) / 3)).any()
+        broken[row] |= undoes_break or _is_break(history, row, size, gap[row])
     return np.flatnonzero(broken)
 
 
@@ -53,7 +54,7 @@ def _is_break(history: History, row: int, size: float, gap: int) -> bool:
         return True
     spread = history["high"][row] / history["low"][row]
     # A split multiplies the shares traded too, which is no surge.
-    usual = np.median(history["volume"][max(row - 20, 0) : row])
+    usual = np.median(history["volume"][row - min(history["age"][row], 20) : row])
     busy = history["volume"][row] / usual
     surge = busy * min(np.exp(size), 1.0)
     overnight = np.log(history["open"][row] / history["close"][row - 1])

@@ -6,6 +6,7 @@ from stocktune.market.reading.adjustments import History
 
 _NEAR = 0.003  # limit prices are rounded to a tick, which adjusted prices hide
 _LOCKED_MOVE = 0.095
+_ST_LIMIT = 0.05  # the narrowest
 _LISTING_DAYS = 5
 _PROOF = 5
 
@@ -37,8 +38,12 @@ def china_limits(number: str, day: np.ndarray) -> np.ndarray:
 
 
 def moves(history: History) -> np.ndarray:
+    """0 on each stock's first row."""
     close = history["close"]
-    return np.append(0.0, close[1:] / close[:-1] - 1)
+    move = np.empty(len(close))
+    np.divide(close[1:], close[:-1], out=move[1:])
+    move[history["age"] == 0] = 1
+    return np.subtract(move, 1, out=move)
 
 
 def at_extreme(history: History, move: np.ndarray) -> np.ndarray:
@@ -61,15 +66,16 @@ def limits_proven(stopped: np.ndarray, passed: np.ndarray) -> np.ndarray:
     return np.cumsum(stopped) >= _PROOF + 3 * np.cumsum(passed)
 
 
-def closed_at_limit(history: History, day: np.ndarray, limit: np.ndarray | None) -> np.ndarray:
+def closed_at_limit(history: History, day: np.ndarray, limit: np.ndarray) -> np.ndarray:
     """1 for limit-up, -1 for limit-down, else 0. Without known limits: a large move at one price all day."""
-    move = moves(history)
-    size = np.abs(move)
-    locked = history["high"] == history["low"]
-    stopped = locked & (size >= _LOCKED_MOVE)
-    if limit is not None:
-        # Without a column that marks ST shares, only a day locked at 5% shows one.
-        special = (history.get("st", False) | locked) & (limit == 0.1) & (day >= _ST_BEGINS) & (day < _ST_ENDS)
-        near = (np.abs(size - limit) <= _NEAR) | (special & (np.abs(size - 0.05) <= _NEAR))
-        stopped |= near & at_extreme(history, move)
-    return (np.sign(move) * stopped).astype(np.int8)
+    all_moves = moves(history)
+    at = np.flatnonzero(np.abs(all_moves) > _ST_LIMIT - 2 * _NEAR)
+    history = {name: history[name][at] for name in ("high", "low", "close", "st") if name in history}
+    move, day, limit = all_moves[at], day[at], limit[at]
+    size, locked = np.abs(move), history["high"] == history["low"]
+    # Without a column that marks ST shares, only a day locked at 5% shows one.
+    special = (history.get("st", False) | locked) & (limit == 0.1) & (day >= _ST_BEGINS) & (day < _ST_ENDS)
+    near = (np.abs(size - limit) <= _NEAR) | (special & (np.abs(size - _ST_LIMIT) <= _NEAR))
+    closed = np.zeros(len(all_moves), np.int8)
+    closed[at] = np.sign(move) * ((locked & (size >= _LOCKED_MOVE)) | (near & at_extreme(history, move)))
+    return closed

@@ -164,6 +164,8 @@ def _stocks(table: Table, spellings: dict[str, int]) -> np.ndarray:
 
 
 def _flag(cells: pa.Array, name: str) -> np.ndarray:
+    if pa.types.is_integer(cells.type) and not cells.null_count:
+        return cells.to_numpy() == int(_FLAGS[name][0])
     encoded = cells.dictionary_encode()
     says = [str(cell).strip().lower() in _FLAGS[name] for cell in encoded.dictionary.to_pylist()]
     return np.array([*says, False])[encoded.indices.cast(pa.int32()).fill_null(len(says)).to_numpy()]
