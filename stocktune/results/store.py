@@ -65,6 +65,7 @@ def writing(folder: Path, new_meta: Mapping[str, Any] | None = None, shown_as: s
             _create(folder, new_meta)
         with closing(sqlite3.connect(folder / FILE_NAME, timeout=60)) as connection:
             connection.execute("PRAGMA journal_mode = WAL")  # readers never make the search wait
+            connection.execute("PRAGMA synchronous = NORMAL")  # nor does the disk; a power cut costs the last steps
             try:
                 yield Store(connection)
             finally:

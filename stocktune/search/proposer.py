@@ -1,8 +1,10 @@
 """A study's next configuration, from its listed points and then from Optuna."""
 
 import warnings
+from unittest.mock import patch
 
 import optuna
+from scipy import special
 
 from stocktune.errors import SearchError
 from stocktune.results.studies import proposal_json, verdict_for_optuna
@@ -12,6 +14,8 @@ from stocktune.spaces.tailoring import draw
 
 _TRIALS_BEFORE_MODELLING = 8
 _DRAWS_TO_FIND_A_BUILDABLE = 100
+# TPE spends most of its time in Python versions of these, which Optuna has so as not to need SciPy.
+_NORMAL_FUNCTIONS = {"_ndtr": special.ndtr, "_log_ndtr": special.log_ndtr, "_ndtri_exp": special.ndtri_exp}
 
 
 class Proposer:
@@ -27,7 +31,8 @@ class Proposer:
         # Seeded anew for each trial, so that a resumed search does not repeat its first draws.
         self._study.sampler = self._new_sampler(seed)
         for _ in range(_DRAWS_TO_FIND_A_BUILDABLE):
-            family, params = self._ask(trial)
+            with patch.multiple("optuna.samplers._tpe._truncnorm", create=True, **_NORMAL_FUNCTIONS):
+                family, params = self._ask(trial)
             conflict = self._plan.spaces[family].conflict(params)
             if not conflict:
                 return family, params

@@ -159,7 +159,7 @@ class _Searcher(_Link, tune.search.Searcher):
 
 class _Scheduler(_Link, FIFOScheduler):
     def on_trial_result(self, tune_controller: Any, trial: Any, result: dict[str, Any]) -> str:
-        return self.CONTINUE if self.dispatcher.receive(trial.trial_id, result["outcome"].pop()) else self.STOP
+        return self.CONTINUE if self.dispatcher.receive(trial.trial_id, result["outcome"].empty()) else self.STOP
 
     def choose_trial_to_run(self, tune_controller: Controller) -> Any:
         """Who gets a free worker. Not a trial whose own is starting: Tune would end that one unused."""

@@ -48,6 +48,19 @@ class Order:
     deadline: Deadline
     step_timeout: float
 
+    def __deepcopy__(self, memo: Any) -> "Order":
+        return self  # Tune copies a trial's configuration several times, and nobody changes this one
+
+
+class Envelope:
+    """A step's outcome, hidden from Tune, which would print every result for its debug log and keep the last."""
+
+    def __init__(self, outcome: Scored | Report) -> None:
+        self._held = [outcome]
+
+    def empty(self) -> Scored | Report:
+        return self._held.pop()
+
 
 class Watchdog:
     """Ends the process when it stays silent too long, even inside a call that holds the GIL."""
@@ -96,9 +109,8 @@ class Worker(tune.Trainable):
     def step(self) -> dict[str, Any]:
         try:
             if isinstance(job := self._order.job, Scoring):
-                return {"outcome": [self._score(job)]}
-            # In a list that the driver empties, because Tune keeps every trial's last result.
-            return {"outcome": [_placed(self._trial.step())]}
+                return {"outcome": Envelope(self._score(job))}
+            return {"outcome": Envelope(_placed(self._trial.step()))}
         finally:
             self._watchdog.rest()
 
