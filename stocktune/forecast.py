@@ -30,7 +30,7 @@ from stocktune.spaces.registry import SPACES
 from stocktune.spec import load_spec, parse_day, take_frames
 from stocktune.trainables.learner import Hardware, Recipe
 from stocktune.trainables.outputs import Forecaster, blend, comparable
-from stocktune.trainables.registry import load_families
+from stocktune.trainables.registry import Family, load_families
 
 Input: TypeAlias = str | PathLike[str] | pd.DataFrame
 
@@ -74,11 +74,14 @@ def predict(
     spec = load_spec(stored_spec, **flags)
     recipes = [model.recipe for model in models.values()]
     families = load_families(() if all(each.family in SPACES for each in recipes) else spec.search.plugins)
+    for recipe in recipes:
+        if recipe.family not in families:
+            raise InputError(f'No plugin defines the family "{recipe.family}". Give its file with --plugins.')
 
     market = read_market(spec.data, parse_day(end, "--to"), frames)
     rows = _rows_from(market.bars, parse_day(start, "--from"))
     _require_history(market.bars, rows, recipes, searched_from)
-    _require_peers(market.bars, rows, recipes)
+    _require_peers(market.bars, rows, recipes, families)
     encoding = Encoding(
         {recipe.feature_set: encoding.scalers[recipe.feature_set] for recipe in recipes},
         _groups_for(market, encoding.groups),
@@ -88,8 +91,6 @@ def predict(
 
     outputs, task, day = {}, recipes[0].task, panel.day[rows]
     for member, model in models.items():
-        if model.recipe.family not in families:
-            raise InputError(f'No plugin defines the family "{model.recipe.family}". Give its file with --plugins.')
         learner = families[model.recipe.family].learner_class()(model.recipe, panel, Hardware())
         try:
             learner.load(model.weights)
@@ -164,9 +165,9 @@ def _require_history(bars: Bars, rows: np.ndarray, recipes: list[Recipe], search
         )
 
 
-def _require_peers(bars: Bars, rows: np.ndarray, recipes: list[Recipe]) -> None:
+def _require_peers(bars: Bars, rows: np.ndarray, recipes: list[Recipe], families: dict[str, Family]) -> None:
     compares = bars.extras or any(
-        FEATURE_SETS[each.feature_set].ranked or each.family == "hypergraph" for each in recipes
+        FEATURE_SETS[each.feature_set].ranked or families[each.family].space.compares_stocks for each in recipes
     )
     usual = int(np.median(np.unique_counts(bars.day[rows]).counts))
     if compares and usual < FEWEST_STOCKS:

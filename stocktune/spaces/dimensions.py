@@ -62,3 +62,4 @@ class Space:
     task_budgets: Mapping[Task, Budget] = field(default_factory=dict)  # where a task needs another
     # Says why a combination of values that are each allowed cannot be built, or returns None.
     conflict: Callable[[Params], str | None] = lambda params: None
+    compares_stocks: bool = False  # whether a stock's forecast depends on the day's other stocks

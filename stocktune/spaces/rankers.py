@@ -101,6 +101,7 @@ _HYPERGRAPH = Space(
     ),
     budget=Budget("samples", top_rung=3_000_000, cpu_seconds=120),
     uses_gpu=True,
+    compares_stocks=True,
 )
 
 SPACES: tuple[Space, ...] = (_LIGHTGBM, _HYPERGRAPH)
