@@ -56,7 +56,6 @@ def _parser() -> argparse.ArgumentParser:
     add("--curves", type=_path, metavar="FILE", help="what `record` extends and `replay` reads")
     add("--cpu-seconds", type=float, metavar="X", help=f"to record for; default: {Options.cpu_seconds:g}")
     add("--studies", nargs="+", metavar="STUDY", help="such as rank/lightgbm; default: all")
-    add("--early-check", action="store_true", help="also validate at a third of the first rung")
 
     add = parser.add_argument_group("utilisation and driver").add_argument
     add("--run", type=_path, help="a finished search; default: a new one of 200 trials")

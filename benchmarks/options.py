@@ -27,7 +27,6 @@ class Options:
     curves: Path | None = None
     cpu_seconds: float = 600.0
     studies: list[str] | None = None
-    early_check: bool = False
     run: Path | None = None
     cores: int | None = None
     workers: int | None = None

@@ -1,11 +1,14 @@
 """Records whole learning curves of random configurations, for `replay`.
 
-No trial is stopped by ASHA; early stopping and CPU limits are the product's. Run it again to add curves.
+No trial is stopped by ASHA; early stopping and CPU limits are the product's. Trials are also validated at
+earlier points than a search's own, so that `replay` can try other rungs. Run it again to add curves.
 """
 
 import json
+import math
 import time
 from dataclasses import replace
+from fractions import Fraction
 from pathlib import Path
 from typing import Any
 
@@ -13,10 +16,11 @@ from benchmarks.markets import write_market
 from benchmarks.options import Options
 from benchmarks.rows import Findings
 from benchmarks.studies import Studies
-from stocktune.search.ladder import REDUCTION_FACTOR, Ladder
 from stocktune.trainables.learner import Recipe
+from stocktune.trainables.trial import Schedule
 
 _TOY_CURVES = 9
+EARLY_SHARES = tuple(Fraction(1, parts) for parts in (81, 27, 9, 3))
 
 
 def run(options: Options) -> Findings:
@@ -34,22 +38,19 @@ def record(options: Options, file: Path) -> dict[str, Any]:
     market = write_market(options, stocks=1000, days=1500)
     epochs = options.epochs or options.sized(None, 0.2)
     studies = Studies(market.spec(families=options.sized(None, "lightgbm"), epochs=epochs))
-    ladders = {name: _ladder(ladder, options.early_check) for name, ladder in studies.inputs.ladders.items()}
+    ladders = {name: _with_early_checks(ladder.schedule) for name, ladder in studies.inputs.ladders.items()}
     if unknown := set(options.studies or ()) - set(ladders):
         raise ValueError(f"No study is called {min(unknown)}. Choose from {', '.join(ladders)}.")
     setting = {
         "fingerprints": studies.inputs.description["fingerprints"],
-        "checks": {name: list(ladder.schedule.checks) for name, ladder in ladders.items()},
+        "checks": {name: list(ladder.checks) for name, ladder in ladders.items()},
     }
     recording: dict[str, Any] = {"market": market.description, "setting": setting, "studies": {}}
     if file.exists():
         recording = json.loads(file.read_text())
         if recording["setting"] != setting:
             raise ValueError(f"{file} was recorded on other data or rungs. Give its flags, or a new --curves.")
-    wanted = {
-        name: recording["studies"].setdefault(name, {"rungs": ladders[name].rungs, "curves": []})
-        for name in options.studies or ladders
-    }
+    wanted = {name: recording["studies"].setdefault(name, {"curves": []}) for name in options.studies or ladders}
 
     most, deadline = (
         options.trials or options.sized(10**6, _TOY_CURVES),
@@ -71,25 +72,22 @@ def record(options: Options, file: Path) -> dict[str, Any]:
     return recording
 
 
-def _ladder(ladder: Ladder, early_check: bool) -> Ladder:
-    if not early_check:
-        return ladder
-    checks = (-(-ladder.schedule.checks[0] // REDUCTION_FACTOR), *ladder.schedule.checks)
-    return Ladder(replace(ladder.schedule, checks=checks), tuple(step + 1 for step in ladder.rungs))
+def _with_early_checks(schedule: Schedule) -> Schedule:
+    early = {math.ceil(schedule.checks[-1] * share) for share in EARLY_SHARES}
+    return replace(schedule, checks=tuple(sorted({*early, *schedule.checks})))
 
 
-def _curve(studies: Studies, recipe: Recipe, ladder: Ladder) -> dict[str, Any]:
-    """`merit` is the best so far on the rungs' rows, higher being better; `cpu_seconds` is all so far."""
-    steps, sign = [], 1 if ladder.schedule.metric.maximised else -1
-    for report in studies.reports(recipe, ladder.schedule):
+def _curve(studies: Studies, recipe: Recipe, schedule: Schedule) -> dict[str, Any]:
+    """`merit` is on the rungs' rows, higher being better. The seconds are CPU time so far."""
+    steps = []
+    for report in studies.reports(recipe, schedule):
         assert report.costs
-        best = report.step.best_objective if report.step else None
+        objective = report.step and report.step.objective
         steps.append(
             {
-                "work": report.step and report.step.work,
-                "objective": report.step and report.step.objective,
-                "merit": None if best is None else sign * best,
+                "merit": None if objective is None else schedule.metric.merit(objective),
                 "cpu_seconds": report.costs.cpu_seconds,
+                "training_seconds": (report.costs.cpu_seconds_per_epoch or 0) * report.costs.epochs,
             }
         )
     assert report.ending

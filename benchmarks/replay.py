@@ -8,23 +8,29 @@ only a fully trained trial has one. TPE plays no part, nor does the product's on
 import json
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from fractions import Fraction
 from functools import partial
 from typing import Any
 
 import numpy as np
 
 from benchmarks.options import Options
-from benchmarks.record import record
+from benchmarks.record import EARLY_SHARES, record
 from benchmarks.rows import Findings, cost
-from stocktune.search.ladder import REDUCTION_FACTOR, Asha
+from stocktune.search.ladder import REDUCTION_FACTOR, RUNG_SHARES, Asha
 
 _FEWEST_CURVES = 6
 _BUDGETS = 3000
+_FULL_TRAINING = "full training"
+
+Shares = tuple[Fraction, ...]  # of the top rung
 
 
 @dataclass(frozen=True)
 class Curve:
-    merits: list[float]  # the best so far at each check
+    """A trial that is validated at some rungs, and then trained to its end."""
+
+    merits: list[float]  # the best so far at each rung, and last its score
     seconds: list[float]  # CPU, so far
 
 
@@ -32,41 +38,49 @@ class Curve:
 Rule = Callable[[Sequence[Curve]], Iterator[tuple[float, float]]]
 
 
-def halving(curves: Sequence[Curve], rungs: tuple[int, ...], factor: int) -> Iterator[tuple[float, float]]:
-    """With no rungs, this is random search with full training."""
-    asha, spent, best = Asha(rungs, factor), 0.0, -np.inf
+def as_validated_at(rungs: Sequence[int], early: int, steps: list[dict[str, Any]]) -> Curve:
+    """Of a curve's first `early` validations only those at `rungs`, counted from 0, are seen and paid for."""
+    merits = np.array([-np.inf if step["merit"] is None else step["merit"] for step in steps])
+    seconds = np.array([step["cpu_seconds"] for step in steps], float)
+    # The first step also pays for building the model, and the last for the whole validation period.
+    validations = np.diff(seconds - [step["training_seconds"] for step in steps])[:-1]
+    skipped = [place < min(early, len(steps) - 1) and place not in rungs for place in range(len(steps))]
+    seconds -= np.cumsum(skipped) * (np.median(validations) if len(validations) else 0)
+    seen = [rung for rung in rungs if rung < len(steps) - 1]
+    return Curve([*np.maximum.accumulate(merits[seen]), merits.max()], [*seconds[seen], seconds[-1]])
+
+
+def halving(curves: Sequence[Curve], factor: int) -> Iterator[tuple[float, float]]:
+    """On curves without rungs, this is random search with full training."""
+    asha, spent, best = Asha(tuple(range(1, len(EARLY_SHARES) + 1)), factor), 0.0, -np.inf
     for trial, curve in enumerate(curves):
-        for step, merit in enumerate(curve.merits, 1):
+        for step, merit in enumerate(curve.merits[:-1], 1):
             asha.record(trial, step, merit)
             if asha.reason_to_stop(trial, step):
+                spent += curve.seconds[step - 1]
                 break
-        spent += curve.seconds[step - 1]
-        if step == len(curve.merits):
-            best = max(best, merit)
+        else:
+            spent, best = spent + curve.seconds[-1], max(best, curve.merits[-1])
             yield spent, best
 
 
-def one_rung(curves: Sequence[Curve], step: int) -> Iterator[tuple[float, float]]:
-    """Every trial stops at `step`, and when the time is up the leader alone is trained on."""
+def one_rung(curves: Sequence[Curve]) -> Iterator[tuple[float, float]]:
+    """Every trial stops at its first rung, and when the time is up the leader alone is trained on."""
     spent = finished = 0.0
     lead = -np.inf
     for curve in curves:
-        last = min(step, len(curve.merits)) - 1
-        spent += curve.seconds[last]
-        if curve.merits[last] > lead:
-            lead, finished = (
-                curve.merits[last],
-                max(finished, spent + curve.seconds[-1] - curve.seconds[last]),
-            )
+        spent += curve.seconds[0]
+        if curve.merits[0] > lead:
+            lead, finished = curve.merits[0], max(finished, spent + curve.seconds[-1] - curve.seconds[0])
             yield finished, curve.merits[-1]
 
 
-def mean_scores(rule: Rule, orders: list[list[Curve]], budgets: np.ndarray) -> np.ndarray:
+def mean_scores(rule: Rule, curves: list[Curve], orders: list[np.ndarray], budgets: np.ndarray) -> np.ndarray:
     """At each budget. Having no score yet counts as having the worst."""
-    worst = min(curve.merits[-1] for curve in orders[0] if np.isfinite(curve.merits[-1]))
+    worst = min(curve.merits[-1] for curve in curves if np.isfinite(curve.merits[-1]))
     total = np.zeros(len(budgets))
-    for curves in orders:
-        seconds, scores = np.array([(0.0, worst), *rule(curves)]).T
+    for order in orders:
+        seconds, scores = np.array([(0.0, worst), *rule([curves[place] for place in order])]).T
         total += np.maximum(scores, worst)[np.searchsorted(seconds, budgets, "right") - 1]
     return total / len(orders)
 
@@ -79,18 +93,18 @@ def run(options: Options) -> Findings:
     rows, counts = [], []
     details: dict[str, dict[str, Any]] = {}
     for name, study in recording["studies"].items():
-        curves, checks = [_curve(each) for each in study["curves"]], recording["setting"]["checks"][name]
+        curves = [curve["steps"] for curve in study["curves"]]
         counts.append(f"{name} {len(curves)}{' (too few to replay)' * (len(curves) < _FEWEST_CURVES)}")
         if len(curves) < _FEWEST_CURVES:
             continue
-        seconds = _seconds_by_rule(curves, checks, tuple(study["rungs"]), options.sized(200, 10))
-        ours = seconds[_halving_name(checks, study["rungs"], REDUCTION_FACTOR)]
+        seconds = _seconds_by_rule(curves, options.sized(200, 10))
+        ours = seconds[_halving_name(RUNG_SHARES, REDUCTION_FACTOR)]
         single = min((rule for rule in seconds if rule.startswith("all stop")), key=seconds.__getitem__)
         what = f"{name}: to the same score"
-        rows.append(cost(what, "CPU s", ours, "random search, full training", seconds["full training"], 10))
+        rows.append(cost(what, "CPU s", ours, "random search, full training", seconds[_FULL_TRAINING], 10))
         rows.append(cost(what, "CPU s", ours, f"the best single rung: {single}", seconds[single], 1))
         for rule, needed in seconds.items():
-            details.setdefault(rule, {"rule": rule})[name] = seconds["full training"] / needed
+            details.setdefault(rule, {"rule": rule})[name] = seconds[_FULL_TRAINING] / needed
     return Findings(
         f"{recording['market']} Curves: {', '.join(counts)}. The second table has each rule's speed-up over "
         "full training; 0 means that it never reached the score. Rungs are shares of the top rung.",
@@ -99,37 +113,27 @@ def run(options: Options) -> Findings:
     )
 
 
-def _curve(recorded: dict[str, Any]) -> Curve:
-    steps = recorded["steps"]
-    merits = [-np.inf if step["merit"] is None else step["merit"] for step in steps]
-    return Curve(merits, [step["cpu_seconds"] for step in steps])
+def _halving_name(rungs: Shares, factor: int) -> str:
+    return f"ASHA keeps 1 in {factor} at {', '.join(map(str, rungs))}"
 
 
-def _shares(checks: list[int], steps: Sequence[int]) -> str:
-    return ", ".join(f"{checks[step - 1] / checks[-1]:.2f}" for step in steps)
-
-
-def _halving_name(checks: list[int], rungs: Sequence[int], factor: int) -> str:
-    return f"ASHA keeps 1 in {factor} at {_shares(checks, rungs)}"
-
-
-def _seconds_by_rule(
-    curves: list[Curve], checks: list[int], own_rungs: tuple[int, ...], order_count: int
-) -> dict[str, float]:
-    early = range(1, min(4, len(checks)))
-    ladders = [
-        own_rungs,
-        *(tuple(range(first, last + 1)) for first in early for last in early if first <= last),
-    ]
-    rules: dict[str, Rule] = {"full training": partial(halving, rungs=(), factor=1)}
-    for rungs in ladders:
+def _rules() -> dict[str, tuple[Shares, Rule]]:
+    ladders = [EARLY_SHARES[first:] for first in range(len(EARLY_SHARES))]
+    rules: dict[str, tuple[Shares, Rule]] = {_FULL_TRAINING: ((), partial(halving, factor=1))}
+    for rungs in (*ladders, RUNG_SHARES):
         for factor in sorted({2, 3, 4, 6, REDUCTION_FACTOR}):
-            rules[_halving_name(checks, rungs, factor)] = partial(halving, rungs=rungs, factor=factor)
-    rules |= {f"all stop at {_shares(checks, [step])}": partial(one_rung, step=step) for step in early}
+            rules[_halving_name(rungs, factor)] = rungs, partial(halving, factor=factor)
+    return rules | {f"all stop at {share}": ((share,), one_rung) for share in EARLY_SHARES}
+
+
+def _seconds_by_rule(recorded: list[list[dict[str, Any]]], order_count: int) -> dict[str, float]:
+    def curves_at(rungs: Shares) -> list[Curve]:
+        places = [EARLY_SHARES.index(share) for share in rungs]
+        return [as_validated_at(places, len(EARLY_SHARES), steps) for steps in recorded]
 
     random = np.random.default_rng(0)
-    orders = [[curves[place] for place in random.permutation(len(curves))] for _ in range(order_count)]
-    budgets = np.linspace(0, sum(curve.seconds[-1] for curve in curves), _BUDGETS + 1)[1:]
-    scores = {name: mean_scores(rule, orders, budgets) for name, rule in rules.items()}
-    wanted = scores["full training"][_BUDGETS // 3]
+    orders = [random.permutation(len(recorded)) for _ in range(order_count)]
+    budgets = np.linspace(0, sum(curve.seconds[-1] for curve in curves_at(())), _BUDGETS + 1)[1:]
+    scores = {name: mean_scores(rule, curves_at(rungs), orders, budgets) for name, (rungs, rule) in _rules().items()}
+    wanted = scores[_FULL_TRAINING][_BUDGETS // 3]
     return {name: float(budgets[means >= wanted].min(initial=np.inf)) for name, means in scores.items()}

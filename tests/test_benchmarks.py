@@ -9,7 +9,7 @@ from benchmarks.markets import write_market
 from benchmarks.options import Options
 from benchmarks.peers.pandas_market import labelled, merit, prepare, windows
 from benchmarks.record import record
-from benchmarks.replay import Curve, halving, mean_scores, one_rung
+from benchmarks.replay import Curve, as_validated_at, halving, mean_scores, one_rung
 from benchmarks.rows import Findings, cost, level, markdown, speed
 from benchmarks.search import describe
 from benchmarks.studies import Studies
@@ -64,17 +64,29 @@ def test_the_peers_transform_labels_as_we_do(both, label):
 
 
 CURVES = [Curve([2, 3], [1, 10]), Curve([1, 9], [1, 10]), Curve([4, 5], [2, 10])]
+WITHOUT_RUNGS = [Curve(curve.merits[1:], curve.seconds[1:]) for curve in CURVES]
 
 
 def test_rules_are_charged_for_what_they_train():
-    assert list(halving(CURVES, (), 1)) == [(10, 3), (20, 9), (30, 9)]
-    assert list(halving(CURVES, (1,), 3)) == [(10, 3), (21, 5)]
-    assert list(one_rung(CURVES, 1)) == [(10, 3), (12, 5)]
+    assert list(halving(WITHOUT_RUNGS, 1)) == [(10, 3), (20, 9), (30, 9)]
+    assert list(halving(CURVES, 3)) == [(10, 3), (21, 5)]
+    assert list(one_rung(CURVES)) == [(10, 3), (12, 5)]
+
+
+def test_a_rule_neither_sees_nor_pays_for_validations_that_it_skips():
+    # Building costs 3 s, each validation 1 s, and the last one 5 s more.
+    steps = [
+        {"merit": merit, "training_seconds": training, "cpu_seconds": cpu}
+        for merit, training, cpu in [(5, 1, 5), (2, 3, 8), (4, 9, 15), (7, 27, 39)]
+    ]
+    assert as_validated_at([0, 1, 2], 3, steps) == Curve([5, 5, 5, 7], [5, 8, 15, 39])
+    assert as_validated_at([1], 3, steps) == Curve([2, 7], [7, 37])
+    assert as_validated_at([], 3, steps) == Curve([7], [36])
 
 
 def test_a_score_counts_from_when_it_is_paid_for():
-    orders, budgets = [CURVES, CURVES[::-1]], np.array([9, 10, 20])
-    assert mean_scores(lambda curves: halving(curves, (), 1), orders, budgets).tolist() == [3, 4, 9]
+    orders, budgets = [[0, 1, 2], [2, 1, 0]], np.array([9, 10, 20])
+    assert mean_scores(lambda curves: halving(curves, 1), WITHOUT_RUNGS, orders, budgets).tolist() == [3, 4, 9]
 
 
 def test_recording_goes_on_where_it_stopped_and_only_on_the_same_data(tmp_path):

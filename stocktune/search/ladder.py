@@ -1,8 +1,11 @@
 """A study's ladder of validations and rungs, and ASHA's decisions on it."""
 
+import json
 import math
+import sqlite3
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from fractions import Fraction
 
 from stocktune.search.plan import StudyPlan
 from stocktune.spec import Spec
@@ -11,8 +14,9 @@ from stocktune.trainables.trial import Schedule
 REDUCTION_FACTOR = 3
 _TREES_PER_EPOCH = 100
 _MOST_EPOCHS = 20  # by default, on a small market
-_RUNG_SHARES = (1 / REDUCTION_FACTOR**2, 1 / REDUCTION_FACTOR)
-_CHECK_SHARES = (*_RUNG_SHARES, 1 / 2, 2 / 3, 5 / 6, 1)
+RUNG_SHARES = (Fraction(1, 9), Fraction(1, 3))
+_LATER_SHARES = (1 / 2, 2 / 3, 5 / 6)
+_MOST_EPOCHS_BY_SHARES = 6
 
 
 @dataclass(frozen=True)
@@ -25,19 +29,28 @@ def build_ladder(study: StudyPlan, spec: Spec, examples: int) -> Ladder:
     budget, epochs = study.first_space.budget, spec.search.epochs
     epoch = _TREES_PER_EPOCH if budget.unit == "trees" else examples
     top = max(1, round(epochs * epoch)) if epochs else min(budget.top_rung, _MOST_EPOCHS * epoch)
-    rung_work = {math.ceil(top * share) for share in _RUNG_SHARES} - {top}
-    if epochs and (spec.search.networks or epochs > len(_CHECK_SHARES)):
+    rung_work = {math.ceil(top * share) for share in RUNG_SHARES} - {top}
+    later_work = {math.ceil(top * share) for share in _LATER_SHARES}
+    if epochs and (spec.search.networks or epochs > _MOST_EPOCHS_BY_SHARES):
         # The paper's regime, like any long one, validates after each epoch.
-        rung_work = {round(work / epoch) * epoch for work in rung_work}
-        checks = sorted({*range(epoch, top, epoch), top})
-    else:
-        checks = sorted({math.ceil(top * share) for share in _CHECK_SHARES})
+        rung_work = set() if spec.search.networks else {round(work / epoch) * epoch or work for work in rung_work}
+        later_work = set(range(epoch, top, epoch))
+    checks = sorted({*rung_work, *later_work, top})
 
     usual_limit = math.inf if spec.search.networks else budget.cpu_seconds * max(1, top / budget.top_rung)
     cpu_limit = spec.training.cpu_limit or usual_limit
     schedule = Schedule(tuple(checks), epoch, study.metric, spec.training, spec.trading.cost_bp, cpu_limit)
     rungs = () if spec.search.networks else tuple(checks.index(work) + 1 for work in sorted(rung_work))
     return Ladder(schedule, rungs)
+
+
+def as_stored(ladders: dict[str, Ladder], connection: sqlite3.Connection) -> dict[str, Ladder]:
+    """A run keeps the ladders that it began with, because steps are compared by their numbers."""
+    stored = {}
+    for study, checks, rungs in connection.execute("SELECT study, checks, rungs FROM studies"):
+        schedule = replace(ladders[study].schedule, checks=tuple(json.loads(checks)))
+        stored[study] = Ladder(schedule, tuple(json.loads(rungs)))
+    return ladders | stored
 
 
 class Asha:

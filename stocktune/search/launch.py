@@ -111,7 +111,8 @@ def dry_run(spec: SpecSource | None = None, *, observer: Observer | None = None,
                     "memory_gb": round(slot.memory / 1e9, 1),
                 }
             )
-    observer.note(f"Ready for {plan.trials} trials. Each node will share {inputs.shared_bytes / 1e6:,.0f} MB of data.")
+    trials = f"{plan.trials} trial{'s' * (plan.trials != 1)}"
+    observer.note(f"Ready for {trials}. Each node will share {inputs.shared_bytes / 1e6:,.0f} MB of data.")
     return pd.DataFrame(rows)
 
 

@@ -13,6 +13,7 @@ import pandas as pd
 from stocktune.errors import InputError
 from stocktune.results.reader import open_run, read_meta
 from stocktune.search.inputs import load_inputs
+from stocktune.search.ladder import as_stored
 from stocktune.search.observer import Observer
 from stocktune.search.plan import make_plan
 from stocktune.search.resumption import resumed_spec
@@ -37,12 +38,10 @@ def rerun(run: str | PathLike[str], trial: int, **flags: Any) -> pd.Series:
     frames = take_frames(flags)
     plan = make_plan(resumed_spec(spec, None, flags))
     inputs = load_inputs(plan, frames, Observer(), expected=data)
-    schedule = inputs.ladders[study].schedule
-    checks = (
-        *schedule.checks[: steps - 1],
-        work,
-        *schedule.checks[steps:],
-    )  # a limit may have cut the last short
+    with closing(open_run(run)) as connection:
+        schedule = as_stored(inputs.ladders, connection)[study].schedule
+    # A limit may have cut the last step short.
+    checks = (*schedule.checks[: steps - 1], work, *schedule.checks[steps:])
     again = Trial(
         plan.families[family],
         Recipe(task, family, json.loads(params), seed),

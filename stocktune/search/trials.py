@@ -12,7 +12,7 @@ from stocktune.market.feature_sets import FEATURE_SETS
 from stocktune.results.records import Ending, Report
 from stocktune.results.store import Store
 from stocktune.results.studies import rebuild_studies
-from stocktune.search.ladder import Asha, Ladder
+from stocktune.search.ladder import Asha, Ladder, as_stored
 from stocktune.search.observer import Observer
 from stocktune.search.phase import HasRoom, Phase
 from stocktune.search.plan import Plan, Point, StudyPlan
@@ -36,6 +36,7 @@ class Trials(Phase):
     ) -> None:
         """`deadline` is on the monotonic clock."""
         super().__init__(store, observer)
+        ladders = as_stored(ladders, store.connection)
         self._plan, self._ladders, self._deadline = plan, ladders, deadline
         for name, study in plan.studies.items():
             ladder, unit = ladders[name], study.first_space.budget.unit

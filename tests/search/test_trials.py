@@ -78,6 +78,17 @@ def test_a_search_cut_at_any_step_and_then_extended_ends_as_an_unbroken_one(sitt
     assert found == expected
 
 
+def test_an_extended_run_keeps_the_rungs_that_it_began_with(sitting, monkeypatch):
+    with monkeypatch.context() as other_defaults:
+        other_defaults.setattr("stocktune.search.ladder.RUNG_SHARES", (0.4,))
+        with sitting(trials=3) as (_, store, advance):
+            advance()
+    with sitting(trials=12) as (_, store, advance):
+        advance()
+        assert store.rows("SELECT rungs FROM studies")[0][0] == "[1]"
+        assert len(store.rows("SELECT DISTINCT work FROM steps WHERE step = 1")) == 1
+
+
 def test_the_search_goes_on_past_faults_but_not_if_the_first_five_fail(sitting, tmp_path):
     spaces = {"scripted": {"fault": ["none", "nan", "raise"]}}
     with sitting(tmp_path / "some", trials=12, sampler="random", spaces=spaces) as (_, store, advance):
