@@ -8,7 +8,6 @@ import json
 import math
 import time
 from dataclasses import replace
-from fractions import Fraction
 from pathlib import Path
 from typing import Any
 
@@ -16,11 +15,12 @@ from benchmarks.markets import write_market
 from benchmarks.options import Options
 from benchmarks.rows import Findings
 from benchmarks.studies import Studies
+from stocktune.search.ladder import GLANCE_SHARES, RUNG_SHARES
 from stocktune.trainables.learner import Recipe
 from stocktune.trainables.trial import Schedule
 
 _TOY_CURVES = 9
-EARLY_SHARES = tuple(Fraction(1, parts) for parts in (81, 27, 9, 3))
+EARLY_SHARES = (*GLANCE_SHARES, *RUNG_SHARES)
 
 
 def run(options: Options) -> Findings:
@@ -74,7 +74,7 @@ def record(options: Options, file: Path) -> dict[str, Any]:
 
 def _with_early_checks(schedule: Schedule) -> Schedule:
     early = {math.ceil(schedule.checks[-1] * share) for share in EARLY_SHARES}
-    return replace(schedule, checks=tuple(sorted({*early, *schedule.checks})))
+    return replace(schedule, checks=tuple(sorted({*early, *schedule.checks})), glances=len(GLANCE_SHARES))
 
 
 def _curve(studies: Studies, recipe: Recipe, schedule: Schedule) -> dict[str, Any]:

@@ -14,6 +14,7 @@ from stocktune.trainables.trial import Schedule
 REDUCTION_FACTOR = 3
 _TREES_PER_EPOCH = 100
 _MOST_EPOCHS = 20  # by default, on a small market
+GLANCE_SHARES = (Fraction(1, 81), Fraction(1, 27))  # more rungs, where the family's budget allows them
 RUNG_SHARES = (Fraction(1, 9), Fraction(1, 3))
 _LATER_SHARES = (1 / 2, 2 / 3, 5 / 6)
 _MOST_EPOCHS_BY_SHARES = 6
@@ -36,20 +37,25 @@ def build_ladder(study: StudyPlan, spec: Spec, examples: int) -> Ladder:
         rung_work = set() if spec.search.networks else {round(work / epoch) * epoch or work for work in rung_work}
         later_work = set(range(epoch, top, epoch))
     checks = sorted({*rung_work, *later_work, top})
+    early_work = {math.ceil(top * share) for share in GLANCE_SHARES} if rung_work else set()
+    glances = sorted(work for work in early_work if (budget.earliest_rung or top) <= work < checks[0])
+    checks = glances + checks
 
     usual_limit = math.inf if spec.search.networks else budget.cpu_seconds * max(1, top / budget.top_rung)
     cpu_limit = spec.training.cpu_limit or usual_limit
-    schedule = Schedule(tuple(checks), epoch, study.metric, spec.training, spec.trading.cost_bp, cpu_limit)
-    rungs = () if spec.search.networks else tuple(checks.index(work) + 1 for work in sorted(rung_work))
-    return Ladder(schedule, rungs)
+    return Ladder(
+        Schedule(tuple(checks), epoch, study.metric, spec.training, spec.trading.cost_bp, cpu_limit, len(glances)),
+        tuple(checks.index(work) + 1 for work in (*glances, *sorted(rung_work))),
+    )
 
 
 def as_stored(ladders: dict[str, Ladder], connection: sqlite3.Connection) -> dict[str, Ladder]:
     """A run keeps the ladders that it began with, because steps are compared by their numbers."""
     stored = {}
     for study, checks, rungs in connection.execute("SELECT study, checks, rungs FROM studies"):
-        schedule = replace(ladders[study].schedule, checks=tuple(json.loads(checks)))
-        stored[study] = Ladder(schedule, tuple(json.loads(rungs)))
+        checks, rungs = tuple(json.loads(checks)), tuple(json.loads(rungs))
+        glances = len(rungs[: -len(RUNG_SHARES)])
+        stored[study] = Ladder(replace(ladders[study].schedule, checks=checks, glances=glances), rungs)
     return ladders | stored
 
 

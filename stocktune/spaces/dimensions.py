@@ -47,6 +47,7 @@ class Budget:
     unit: Literal["samples", "trees"]
     top_rung: int
     cpu_seconds: float  # the most that reaching `top_rung` may cost; scaled when the top rung moves
+    earliest_rung: int | None = None  # the least work that tells good from bad; allows rungs below a ninth of the top
 
 
 @dataclass(frozen=True)

@@ -28,6 +28,7 @@ class Schedule:
     training: TrainingSpec
     cost_bp: float
     cpu_limit: float = math.inf  # seconds of steady training, for each thread
+    glances: int = 0  # the first validations that are only for ASHA: too noisy to steer training, each is superseded
 
 
 class _Ended(Exception):
@@ -118,7 +119,8 @@ class Trial:
         return None
 
     def _validate(self, number: int, batches: list[Batch]) -> Step:
-        metric, best = self._schedule.metric, self._best
+        metric = self._schedule.metric
+        best = self._best if self._best and self._best.number > self._schedule.glances else None
         if not batches:  # one batch can carry a tiny budget past several checks
             assert self._last
             return replace(self._last, number=number, is_best=False)
