@@ -36,7 +36,7 @@ def run(options: Options) -> Findings:
 def record(options: Options, file: Path) -> dict[str, Any]:
     """Adds curves until `cpu_seconds` are spent, or each study has `trials`. Studies share the time."""
     market = write_market(options, stocks=1000, days=1500)
-    epochs = options.epochs or options.sized(None, 0.2)
+    epochs = options.epochs or options.sized(None, 0.81)
     studies = Studies(market.spec(families=options.sized(None, "lightgbm"), epochs=epochs))
     ladders = {name: _with_early_checks(ladder.schedule) for name, ladder in studies.inputs.ladders.items()}
     if unknown := set(options.studies or ()) - set(ladders):
@@ -73,8 +73,11 @@ def record(options: Options, file: Path) -> dict[str, Any]:
 
 
 def _with_early_checks(schedule: Schedule) -> Schedule:
-    early = {math.ceil(schedule.checks[-1] * share) for share in EARLY_SHARES}
-    return replace(schedule, checks=tuple(sorted({*early, *schedule.checks})), glances=len(GLANCE_SHARES))
+    early = [math.ceil(schedule.checks[-1] * share) for share in EARLY_SHARES]
+    if len(set(early)) < len(early):
+        raise ValueError("The top rung is too low to tell the early rungs apart. Raise --epochs.")
+    later = [work for work in schedule.checks if work > early[-1]]
+    return replace(schedule, checks=(*early, *later), glances=len(GLANCE_SHARES))
 
 
 def _curve(studies: Studies, recipe: Recipe, schedule: Schedule) -> dict[str, Any]:

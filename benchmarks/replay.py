@@ -17,7 +17,9 @@ import numpy as np
 from benchmarks.options import Options
 from benchmarks.record import EARLY_SHARES, record
 from benchmarks.rows import Findings, cost
-from stocktune.search.ladder import REDUCTION_FACTOR, RUNG_SHARES, Asha
+from stocktune.search.ladder import REDUCTION_FACTOR, RUNG_SHARES, Asha, glance_shares
+from stocktune.search.plan import make_plan
+from stocktune.spec import Spec
 
 _FEWEST_CURVES = 6
 _BUDGETS = 3000
@@ -90,7 +92,7 @@ def run(options: Options) -> Findings:
         recording = json.loads(options.curves.read_text())
     else:
         recording = record(options, options.scratch / "curves.json")
-    rows, counts = [], []
+    rows, counts, plans = [], [], make_plan(Spec()).studies
     details: dict[str, dict[str, Any]] = {}
     for name, study in recording["studies"].items():
         curves = [curve["steps"] for curve in study["curves"]]
@@ -98,7 +100,8 @@ def run(options: Options) -> Findings:
         if len(curves) < _FEWEST_CURVES:
             continue
         seconds = _seconds_by_rule(curves, options.sized(200, 10))
-        ours = seconds[_halving_name(RUNG_SHARES, REDUCTION_FACTOR)]
+        glances = glance_shares(plans[name].first_space.budget, recording["setting"]["checks"][name][-1])
+        ours = seconds[_halving_name((*glances, *RUNG_SHARES), REDUCTION_FACTOR)]
         single = min((rule for rule in seconds if rule.startswith("all stop")), key=seconds.__getitem__)
         what = f"{name}: to the same score"
         rows.append(cost(what, "CPU s", ours, "random search, full training", seconds[_FULL_TRAINING], 10))
@@ -120,7 +123,7 @@ def _halving_name(rungs: Shares, factor: int) -> str:
 def _rules() -> dict[str, tuple[Shares, Rule]]:
     ladders = [EARLY_SHARES[first:] for first in range(len(EARLY_SHARES))]
     rules: dict[str, tuple[Shares, Rule]] = {_FULL_TRAINING: ((), partial(halving, factor=1))}
-    for rungs in (*ladders, RUNG_SHARES):
+    for rungs in ladders:
         for factor in sorted({2, 3, 4, 6, REDUCTION_FACTOR}):
             rules[_halving_name(rungs, factor)] = rungs, partial(halving, factor=factor)
     return rules | {f"all stop at {share}": ((share,), one_rung) for share in EARLY_SHARES}

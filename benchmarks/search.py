@@ -82,6 +82,8 @@ def describe(spec: Spec) -> Record:
                 "trials": plan.trials // studies,
                 "epoch": inputs.ladders[name].schedule.epoch,
                 "checks": inputs.ladders[name].schedule.checks,
+                "rungs": len(inputs.ladders[name].rungs),
+                "glances": inputs.ladders[name].schedule.glances,
             }
             for name, study in plan.studies.items()
         ],
@@ -111,7 +113,7 @@ def _ours(spec: Spec, seed: int, options: Options) -> Record:
         return asdict(used)
     query = results.load(out).query
     trials = query(
-        "SELECT study, status, reason, started_at, coalesce(max(work), 0) AS work "
+        "SELECT study, family, trials.cpu_seconds, status, reason, started_at, coalesce(max(work), 0) AS work "
         "FROM trials LEFT JOIN steps USING (trial) WHERE study IS NOT NULL GROUP BY trial"
     )
     if (failed := trials["status"] == "failed").any():
@@ -120,7 +122,9 @@ def _ours(spec: Spec, seed: int, options: Options) -> Record:
         "SELECT task, family, coalesce(-val_log_loss, val_rank_ic) AS validation, "
         "coalesce(-test_log_loss, test_rank_ic) AS test FROM trials WHERE finalist AND study IS NOT NULL"
     )
+    leads = ~trials.duplicated(["study", "family"])
     return asdict(used) | {
+        "leads_share": trials["cpu_seconds"][leads].sum() / trials["cpu_seconds"].sum(),
         "start_up_seconds": datetime.fromisoformat(trials["started_at"].min()).timestamp() - started,
         "trials": trials[["study", "work"]].to_dict("records"),
         "finalists": finalists.to_dict("records"),
@@ -170,6 +174,7 @@ def _detail(name: str, record: Record, workload: Record) -> Record:
     tops = {study["name"]: study["checks"][-1] for study in workload["studies"]}
     detail["start-up, %"] = 100 * record["start_up_seconds"] / record["wall_seconds"]
     detail["trained, in top rungs"] = sum(trial["work"] / tops[trial["study"]] for trial in record["trials"])
+    detail["cells' first trials, % of CPU"] = record.get("leads_share") and 100 * record["leads_share"]
     for task, merit in sorted(_best(record).items()):
         unit, sign = _figure(task)
         detail[f"{task}: {unit}"] = sign * merit

@@ -9,8 +9,8 @@ from benchmarks.peers.tune_workers import Rungs, Study
 
 def short_rungs(study: Study) -> Rungs:
     # Rounded down, so that each of ASHA's milestones, first times a power of 3, falls on its check.
-    first = max(1, study["checks"][-1] // 9)
-    return Rungs(study["checks"], first, "rung_days" if study["task"] == "rank" else "rung_stocks")
+    first = max(1, study["checks"][-1] // 3 ** study["rungs"])
+    return Rungs(study["checks"], first, "rung_days" if study["task"] == "rank" else "rung_stocks", study["glances"])
 
 
 if __name__ == "__main__":

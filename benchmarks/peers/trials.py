@@ -49,22 +49,24 @@ class Referee:
         trial: Trial,
         period: str,
         checks: Sequence[int],
+        glances: int,
         training: dict[str, Any],
         report: Callable[[float, int], None],
     ) -> None:
         self.rows, self.checks = trial.rows(period), checks
         self.learning_rate = trial.params["learning_rate"]
         self._trial, self._training, self._report = trial, training, report
-        self._best, self._stale, self._work = -np.inf, 0, iter(checks)
+        self._best, self._stale, self._made, self._glances = -np.inf, 0, 0, glances
 
     def goes_on(self, outputs: np.ndarray, save: Callable[[Path], object]) -> bool:
         score = merit(self._trial.data, self._trial.task, self.rows, outputs)
-        if score > self._best:
+        if score > self._best or self._made <= self._glances:
             self._best, self._stale = score, 0
             save(self._trial.model_file)
         else:
             self._stale += 1
             if self._stale % self._training["plateau_patience"] == 0:
                 self.learning_rate *= self._training["plateau_factor"]
-        self._report(self._best, next(self._work))
+        self._report(self._best, self.checks[self._made])
+        self._made += 1
         return self._stale < self._training["patience"]

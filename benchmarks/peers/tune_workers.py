@@ -23,6 +23,7 @@ class Rungs:
     checks: list[int]  # the work done at each validation
     first: int  # the work at which ASHA first judges
     period: str  # the rows that are validated on
+    glances: int = 0  # the first validations, which do not steer training
 
 
 def _loaded(data: Data | Path) -> Data:
@@ -48,7 +49,7 @@ def train(config: dict[str, Any], data: Data | Path, study: Study, rungs: Rungs,
     def report(best: float, work: int) -> None:
         tune.report({"merit": best, "work": work, **fixed})
 
-    module.fit(trial, Referee(trial, rungs.period, rungs.checks, training, report))
+    module.fit(trial, Referee(trial, rungs.period, rungs.checks, rungs.glances, training, report))
 
 
 @ray.remote

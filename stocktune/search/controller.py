@@ -16,7 +16,7 @@ from ray.tune.utils.object_cache import _ObjectCache
 
 from stocktune.search.phase import Loss
 
-JOBS_PER_WORKER = 100  # then it is replaced, which bounds whatever the frameworks leak
+JOBS_PER_WORKER = 150  # then it is replaced, which bounds whatever the frameworks leak
 
 _NODE_DEATHS = ("node has died", "node was terminated", "node died")
 

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from fractions import Fraction
 
 from stocktune.search.plan import StudyPlan
+from stocktune.spaces.dimensions import Budget
 from stocktune.spec import Spec
 from stocktune.trainables.trial import Schedule
 
@@ -37,8 +38,8 @@ def build_ladder(study: StudyPlan, spec: Spec, examples: int) -> Ladder:
         rung_work = set() if spec.search.networks else {round(work / epoch) * epoch or work for work in rung_work}
         later_work = set(range(epoch, top, epoch))
     checks = sorted({*rung_work, *later_work, top})
-    early_work = {math.ceil(top * share) for share in GLANCE_SHARES} if rung_work else set()
-    glances = sorted(work for work in early_work if (budget.earliest_rung or top) <= work < checks[0])
+    early_work = {math.ceil(top * share) for share in glance_shares(budget, top)} if rung_work else set()
+    glances = sorted(work for work in early_work if work < checks[0])
     checks = glances + checks
 
     usual_limit = math.inf if spec.search.networks else budget.cpu_seconds * max(1, top / budget.top_rung)
@@ -47,6 +48,10 @@ def build_ladder(study: StudyPlan, spec: Spec, examples: int) -> Ladder:
         Schedule(tuple(checks), epoch, study.metric, spec.training, spec.trading.cost_bp, cpu_limit, len(glances)),
         tuple(checks.index(work) + 1 for work in (*glances, *sorted(rung_work))),
     )
+
+
+def glance_shares(budget: Budget, top: int) -> tuple[Fraction, ...]:
+    return tuple(share for share in GLANCE_SHARES if math.ceil(top * share) >= (budget.earliest_rung or top))
 
 
 def as_stored(ladders: dict[str, Ladder], connection: sqlite3.Connection) -> dict[str, Ladder]:

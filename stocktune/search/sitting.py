@@ -59,13 +59,13 @@ class Sitting:
         means = Means(self._plan.spec, self._plan.trials, slot, dataset, test, self._deadline)
         with ThreadPoolExecutor(1) as beside_trials:
             self._baselines = beside_trials.submit(self._fit_baselines)
-            run_phases(self._phases(), means, self._tick)
+            run_phases(self._phases(beside_trials), means, self._tick)
             self._store_baselines()
-        baselines, _ = self._baselines.result()
-        self._store.set_baselines("test", baselines.score(inputs.prepared.test, inputs.rules["test"]))
+        self._store.set_baselines("test", self._baselines_on_test.result())
 
-    def _phases(self) -> Iterator[Phase]:
+    def _phases(self, beside: ThreadPoolExecutor) -> Iterator[Phase]:
         yield Trials(self._plan, self._inputs.ladders, self._store, self._observer, self._deadline)
+        self._baselines_on_test = beside.submit(self._test_baselines)
         yield (finalists := Finalists(self._plan, self._inputs.prepared, self._store, self._observer))
         if finalists.unscored:
             raise SearchError(" ".join([*finalists.unscored, 'Try again with "stocktune resume".']))
@@ -74,6 +74,10 @@ class Sitting:
         dataset = self._inputs.prepared.dataset
         baselines = Baselines(dataset, self._plan.spec.trading.cost_bp)
         return baselines, baselines.score(dataset.validation, self._inputs.rules["val"])
+
+    def _test_baselines(self) -> dict[tuple[str, str], Evaluation]:
+        baselines, _ = self._baselines.result()
+        return baselines.score(self._inputs.prepared.test, self._inputs.rules["test"])
 
     def _store_baselines(self) -> None:
         if not self._baselines_stored:

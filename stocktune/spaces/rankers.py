@@ -53,7 +53,7 @@ _LIGHTGBM = Space(
         {"learning_rate": 0.1, "leaves": 64, "depth": 12, "leaf_share": 0.001, "random_splits": True},
         {"learning_rate": 0.04, "leaves": 32, "feature_share": 0.2},
     ),
-    budget=Budget("trees", top_rung=540, cpu_seconds=120),
+    budget=Budget("trees", top_rung=540, cpu_seconds=120, earliest_rung=7),
     uses_gpu=False,
 )
 
@@ -99,7 +99,7 @@ _HYPERGRAPH = Space(
         },
         {"loss": "pairwise", "lookback": 3, "learning_rate": 0.002, "weight_decay": 0.05},
     ),
-    budget=Budget("samples", top_rung=3_000_000, cpu_seconds=120),
+    budget=Budget("samples", top_rung=3_000_000, cpu_seconds=120, earliest_rung=100_000),
     uses_gpu=True,
     compares_stocks=True,
 )

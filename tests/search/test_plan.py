@@ -99,12 +99,18 @@ def test_a_broken_plugin_is_refused_before_it_trains(tmp_path, old, new, message
         ("binary/networks", 0.5, [500, 1500, 4500]),
         ("binary/networks", 18, [18_000, 54_000, 162_000]),
         ("rank/lightgbm", 0.9, [10, 30, 90]),
+        ("rank/lightgbm", 2.7, [10, 30, 90, 270]),
+        ("rank/lightgbm", None, [7, 20, 60, 180, 540]),
+        ("rank/lightgbm", 7, [9, 26, 100, 200, 700]),
+        ("rank/lightgbm", 54, [67, 600, 1800, 5400]),
+        ("rank/hypergraph", None, [20_000, 60_000, 180_000]),
     ],
 )
 def test_epochs_set_the_top_rung(study, epochs, at_rungs):
     plan = plan_of(epochs=epochs)
     ladder = build_ladder(plan.studies[study], plan.spec, 9000)
     assert [ladder.schedule.checks[step - 1] for step in (*ladder.rungs, 0)] == at_rungs
+    assert ladder.schedule.glances == len(at_rungs) - 3
 
 
 def test_asha_lets_the_best_third_on_and_stops_ties_and_missing_values():
