@@ -6,7 +6,8 @@ from typing import TypeVar
 
 import pyarrow as pa
 
-_Item, _Result = TypeVar("_Item"), TypeVar("_Result")
+_Item = TypeVar("_Item")
+_Result = TypeVar("_Result")
 
 _MOST_THREADS = 8  # more would only queue for the GIL
 _ROWS_WORTH_A_THREAD = 50_000
