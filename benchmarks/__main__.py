@@ -7,6 +7,7 @@ Use a quiet Linux machine.
 import argparse
 import json
 import os
+import sys
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict
@@ -15,6 +16,7 @@ from pathlib import Path
 from benchmarks.options import Options
 from benchmarks.processes import isolated, run_benchmark
 from benchmarks.rows import markdown
+from stocktune.errors import InputError
 
 # Each is a module with `run(options) -> Findings`.
 DEFAULT = (
@@ -92,4 +94,8 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    try:
+        main()
+    except InputError as error:
+        print(error, file=sys.stderr)
+        sys.exit(2)

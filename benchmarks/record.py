@@ -13,8 +13,9 @@ from typing import Any
 
 from benchmarks.markets import write_market
 from benchmarks.options import Options
-from benchmarks.rows import Findings
+from benchmarks.rows import Findings, read_saved
 from benchmarks.studies import Studies
+from stocktune.errors import InputError
 from stocktune.search.ladder import GLANCE_SHARES, RUNG_SHARES
 from stocktune.trainables.learner import Recipe
 from stocktune.trainables.trial import Schedule
@@ -40,16 +41,16 @@ def record(options: Options, file: Path) -> dict[str, Any]:
     studies = Studies(market.spec(families=options.sized(None, "lightgbm"), epochs=epochs))
     ladders = {name: _with_early_checks(ladder.schedule) for name, ladder in studies.inputs.ladders.items()}
     if unknown := set(options.studies or ()) - set(ladders):
-        raise ValueError(f"No study is called {min(unknown)}. Choose from {', '.join(ladders)}.")
+        raise InputError(f"No study is called {min(unknown)}. Choose from {', '.join(ladders)}.")
     setting = {
         "fingerprints": studies.inputs.description["fingerprints"],
         "checks": {name: list(ladder.checks) for name, ladder in ladders.items()},
     }
     recording: dict[str, Any] = {"market": market.description, "setting": setting, "studies": {}}
     if file.exists():
-        recording = json.loads(file.read_text())
+        recording = read_saved(file, "studies", "record")
         if recording["setting"] != setting:
-            raise ValueError(f"{file} was recorded on other data or rungs. Give its flags, or a new --curves.")
+            raise InputError(f"{file} was recorded on other data or rungs. Give its flags, or a new --curves.")
     wanted = {name: recording["studies"].setdefault(name, {"curves": []}) for name in options.studies or ladders}
 
     most, deadline = (
@@ -75,7 +76,7 @@ def record(options: Options, file: Path) -> dict[str, Any]:
 def _with_early_checks(schedule: Schedule) -> Schedule:
     early = [math.ceil(schedule.checks[-1] * share) for share in EARLY_SHARES]
     if len(set(early)) < len(early):
-        raise ValueError("The top rung is too low to tell the early rungs apart. Raise --epochs.")
+        raise InputError("The top rung is too low to tell the early rungs apart. Give --epochs 0.3 or more.")
     later = [work for work in schedule.checks if work > early[-1]]
     return replace(schedule, checks=(*early, *later), glances=len(GLANCE_SHARES))
 

@@ -5,7 +5,6 @@ curves. A rule's cost is the CPU time at which its own average gets there. Score
 only a fully trained trial has one. TPE plays no part, nor does the product's one full trial for each family.
 """
 
-import json
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
@@ -16,7 +15,7 @@ import numpy as np
 
 from benchmarks.options import Options
 from benchmarks.record import EARLY_SHARES, record
-from benchmarks.rows import Findings, cost
+from benchmarks.rows import Findings, cost, read_saved
 from stocktune.search.ladder import REDUCTION_FACTOR, RUNG_SHARES, Asha, glance_shares
 from stocktune.search.plan import make_plan
 from stocktune.spec import Spec
@@ -89,7 +88,7 @@ def mean_scores(rule: Rule, curves: list[Curve], orders: list[np.ndarray], budge
 
 def run(options: Options) -> Findings:
     if options.curves:
-        recording = json.loads(options.curves.read_text())
+        recording = read_saved(options.curves, "studies", "record")
     else:
         recording = record(options, options.scratch / "curves.json")
     rows, counts, plans = [], [], make_plan(Spec()).studies

@@ -1,8 +1,13 @@
-"""What a benchmark finds, and how it is printed."""
+"""What a benchmark finds, and how it is printed and read back."""
 
+import json
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
+
+from stocktune.errors import InputError
 
 
 @dataclass(frozen=True)
@@ -44,6 +49,13 @@ def _compared(what: str, unit: str, ours: float, against: str, peer: float, rati
     if target is None:
         return Row(what, unit, ours, against, peer, ratio)
     return Row(what, unit, ours, against, peer, ratio, f"{target:g}x", bool(ratio >= target))
+
+
+def read_saved(file: Path, key: str, writer: str) -> dict[str, Any]:
+    with suppress(OSError, ValueError):
+        if isinstance(saved := json.loads(file.read_text()), dict) and key in saved:
+            return saved
+    raise InputError(f"{file}: expected a file that `python -m benchmarks {writer}` wrote. Check the path.")
 
 
 def markdown(name: str, findings: Findings) -> str:

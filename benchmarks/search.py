@@ -19,9 +19,10 @@ import tomli_w
 from benchmarks.markets import MarketFiles, write_market
 from benchmarks.options import Options
 from benchmarks.processes import isolated, run_module
-from benchmarks.rows import Findings, Row, cost
+from benchmarks.rows import Findings, Row, cost, read_saved
 from stocktune import results
 from stocktune.cluster.slots import local_cpus
+from stocktune.errors import InputError
 from stocktune.search import Observer
 from stocktune.search.inputs import load_inputs
 from stocktune.search.plan import make_plan
@@ -63,8 +64,9 @@ def describe(spec: Spec) -> Record:
     plan = make_plan(spec)
     inputs = load_inputs(plan, {}, Observer())
     dataset, studies = inputs.prepared.dataset, len(plan.studies)
-    if plan.trials % studies or plan.trials < studies * max(len(each.spaces) for each in plan.studies.values()):
-        raise ValueError(f"--trials should be a multiple of {studies}, with one for every task and family.")
+    fewest = studies * max(len(each.spaces) for each in plan.studies.values())
+    if plan.trials % studies or plan.trials < fewest:
+        raise InputError(f"--trials should be a multiple of {studies}, from {fewest}, to reach every task and family.")
     panel, rungs = dataset.panel, dataset.rung_validation
     workload = {
         "fingerprints": inputs.description["fingerprints"],
@@ -97,9 +99,9 @@ def _merged(files: list[Path], workload: Record) -> dict[str, list[Record]]:
 
     runs: dict[str, list[Record]] = {}
     for file in files:
-        raw = json.loads(file.read_text())["search"]["raw"]
+        raw = read_saved(file, "search", "search --json")["search"]["raw"]
         if without_starts(raw["workload"]) != without_starts(workload):
-            raise ValueError(f"{file} measured another workload. Give the data and size flags that made it.")
+            raise InputError(f"{file} measured another workload. Give the data and size flags that made it.")
         runs |= raw["runs"]
     return runs
 

@@ -1,6 +1,8 @@
 """A ratio means something only if its peer computes the same thing, and its arithmetic is right."""
 
 import json
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -99,6 +101,20 @@ def test_recording_goes_on_where_it_stopped_and_only_on_the_same_data(tmp_path):
     assert kept == first and added["params"] != first["params"]
     with pytest.raises(ValueError, match="other data"):
         recorded(stocks=31)
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        (["features", "--bars", "missing.parquet"], "no such file"),
+        (["replay", "--curves", "README.md"], "expected a file that `python -m benchmarks record` wrote"),
+    ],
+)
+def test_a_mistake_gets_a_message(pytestconfig, words, message):
+    command = [sys.executable, "-m", "benchmarks", *words]
+    finished = subprocess.run(command, capture_output=True, text=True, cwd=pytestconfig.rootpath)
+    assert finished.returncode == 2
+    assert message in finished.stderr and "Traceback" not in finished.stderr
 
 
 def test_a_target_is_met_or_missed_in_the_figures_own_direction():

@@ -57,7 +57,7 @@ def _unscaled(name: str, market: Market, sector: np.ndarray, first_day: int) -> 
 
     # Half precision holds ratios well enough, but not levels or a user's own units.
     values = np.zeros((len(bars.day), len(names)), np.float32 if chosen.raw_levels or bars.extras else np.float16)
-    mean_moves = cache(lambda: _mean_moves(bars, sector))
+    mean_moves = cache(lambda: _mean_moves(bars, sector))  # only some sets need them
 
     def compute(block: list[_Span]) -> None:
         start, _, stop = np.array(block).T

@@ -112,7 +112,7 @@ class Trial:
         if self._steady_cpu > allowed:
             return f"CPU limit: {allowed:.3g} s of training (training.cpu_limit)"
         if self._last is None and self._steady_cpu > _SECONDS_TO_JUDGE_SPEED:
-            needed = self._steady_cpu / self._steady_work * self._schedule.checks[0]
+            needed = self._steady_cpu / self._steady_work * self._schedule.checks[self._schedule.glances]
             if needed > allowed:  # even validating such a model would cost too much
                 reason = f"CPU limit: the first rung would take {needed:.0f} s of {allowed:.3g} s (training.cpu_limit)"
                 raise _Ended(Ending("stopped", reason))
