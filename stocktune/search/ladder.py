@@ -35,10 +35,10 @@ def build_ladder(study: StudyPlan, spec: Spec, examples: int) -> Ladder:
     later_work = {math.ceil(top * share) for share in _LATER_SHARES}
     if epochs and (spec.search.networks or epochs > _MOST_EPOCHS_BY_SHARES):
         # The paper's regime, like any long one, validates after each epoch.
-        rung_work = set() if spec.search.networks else {round(work / epoch) * epoch for work in rung_work}
+        rung_work = {round(work / epoch) * epoch for work in rung_work}
         later_work = set(range(epoch, top, epoch))
     checks = sorted({*rung_work, *later_work, top})
-    if spec.search.networks:
+    if spec.search.networks:  # never stopped early
         rung_work = set()
     early_work = {math.ceil(top * share) for share in glance_shares(budget, top)} if rung_work else set()
     glances = sorted(work for work in early_work if work < checks[0])

@@ -48,11 +48,12 @@ def test_early_stopping_cuts_the_rate_and_keeps_the_best_weights(dataset):
     assert found[-1].step.evaluation.figures["days"] < whole.figures["days"]
 
 
-@pytest.mark.parametrize("best_at", [-2, 6])
+@pytest.mark.parametrize("best_at", [1, 14])
 def test_glances_change_nothing_that_follows(dataset, best_at):
-    glancing = replace(SCHEDULE, checks=(100, *SCHEDULE.checks), glances=1)
-    (glance, *found), expected = reports(dataset, glancing, best_at=best_at), reports(dataset, best_at=best_at)
-    assert (glance.step.objective > found[0].step.objective) == (best_at < 0)
+    plain = replace(SCHEDULE, checks=SCHEDULE.checks[4:])
+    glancing = replace(plain, checks=(100, *plain.checks), glances=1)
+    (glance, *found), expected = (reports(dataset, schedule, best_at=best_at) for schedule in (glancing, plain))
+    assert (glance.step.objective > found[0].step.objective) == (best_at == 1)
     for figure in ("work", "train_loss", "best_objective"):
         assert [getattr(each.step, figure) for each in found] == [getattr(each.step, figure) for each in expected]
     assert found[-1].ending.weights == expected[-1].ending.weights
