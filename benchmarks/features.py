@@ -1,7 +1,7 @@
 """From Parquet files to the paper's ten scaled features, against pandas with groupby-rolling.
 
-Each side runs in a new process with an empty cache. stocktune also checks and repairs the bars, and fills its
-cache; the peer only drops rows without trades.
+Figures are medians of five runs, each in a new process with an empty cache.
+stocktune also checks and repairs the bars, and fills its cache; the peer only drops rows without trades.
 """
 
 import os
@@ -10,6 +10,7 @@ import tempfile
 import time
 from collections.abc import Callable
 from pathlib import Path
+from statistics import median
 
 from pyarrow import dataset
 
@@ -31,7 +32,9 @@ def run(options: Options) -> Findings:
     else:
         market = write_market(options, stocks=4000, days=2650)
         bars, sectors, description = market.bars, market.sectors, market.description
-    ours, peer = (isolated(_measured, side, bars, sectors) for side in (_ours, _peer))
+    # In turns, because whoever first touches a virtual machine's memory pays a second more for it.
+    turns = [[isolated(_measured, side, bars, sectors) for side in (_ours, _peer)] for _ in range(options.sized(5, 1))]
+    ours, peer = ({name: median(each[name] for each in runs) for name in runs[0]} for runs in zip(*turns, strict=True))
     against = "pandas read and groupby-rolling"
     rows = [
         cost("files to features", "s", ours["seconds"], against, peer["seconds"], 3),

@@ -37,7 +37,7 @@ def cached(key: str, build: Callable[[], Arrays]) -> Arrays:
     with suppress(OSError, ValueError):
         if _make_room(folder, sum(array.nbytes for array in arrays.values())):
             _store(path, arrays)
-            return _load(path)  # mapped pages can be shared, and given back when memory is short
+            return _arrays(np.memmap(path, mode="r").data)  # such pages can be given back when memory is short
     return arrays
 
 
@@ -81,6 +81,10 @@ def _load(path: Path) -> Arrays:
         raise ValueError(f"{path} is damaged")
     with suppress(OSError):
         os.utime(path)
+    return _arrays(content)
+
+
+def _arrays(content: memoryview) -> Arrays:
     index = json.loads(bytes(content[-24 - int.from_bytes(content[-24:-16]) : -24]))
     return {name: np.ndarray(shape, dtype, content, offset) for name, dtype, shape, offset in index}
 

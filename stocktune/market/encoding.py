@@ -69,7 +69,8 @@ def apply_panel(market: Market, encoding: Encoding, first_day: int = 0) -> Panel
 
 
 def _panel(bars: Bars, features: dict[str, np.ndarray], groups: Groups) -> Panel:
-    age = np.arange(len(bars.day), dtype=np.int32) - bars.bounds.astype(np.int32)[bars.stock]
+    bounds = bars.bounds.astype(np.int32)
+    age = np.arange(len(bars.day), dtype=np.int32) - bounds[:-1].repeat(np.diff(bounds))
     stock, day = np.asarray(bars.stock), np.asarray(bars.day)
     return Panel(bars.codes, bars.calendar, stock, day, age, features, groups.memberships(bars.codes))
 

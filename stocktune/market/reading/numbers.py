@@ -1,12 +1,13 @@
 """Numbers as people and spreadsheets write them."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from stocktune.market.reading.table import Table
+from stocktune.market.threads import in_parallel
 
 BLANKS = pa.array(
     {
@@ -61,9 +62,9 @@ def as_text(cells: pa.Array) -> pa.Array:
     return cells.cast(pa.string())
 
 
-def read_numbers(table: Table, names: Iterable[str]) -> dict[str, np.ndarray]:
+def read_numbers(table: Table, names: Sequence[str]) -> dict[str, np.ndarray]:
     """Those columns as float64, NaN where blank. They share one decimal mark, which any of them may prove."""
-    numbers = {name: _plain(table.columns[name]) for name in names}
+    numbers = dict(zip(names, in_parallel(_plain, [table.columns[name] for name in names], len(table)), strict=True))
     if all(values is not None for values in numbers.values()) and "," not in table.origin.decimal_marks:
         return numbers  # type: ignore[return-value]
     texts = {

@@ -80,10 +80,8 @@ def traded(rows: Rows, findings: Findings) -> np.ndarray:
     if keep.any():
         day = rows.day - rows.day.min()
         drop(_copies(rows, day, keep), "rows copied from the day before")
-        drop(
-            _holidays(np.bincount(day[keep], minlength=day.max() + 1))[day],
-            "rows on days when almost no stock traded",
-        )
+        if (holidays := _holidays(np.bincount(day[keep], minlength=day.max() + 1))).any():
+            drop(holidays[day], "rows on days when almost no stock traded")
     return keep
 
 
@@ -110,6 +108,8 @@ def _copies(rows: Rows, day: np.ndarray, keep: np.ndarray) -> np.ndarray:
     copy[1:] = keep[1:] & (rows.stock[1:] == rows.stock[:-1])
     for name in OHLCV:
         copy[1:] &= rows.values[name][1:] == rows.values[name][:-1]
+    if not copy.any():
+        return copy
     ranged = copy & (rows.values["high"] > rows.values["low"])
     copies, with_range, stocks = (np.bincount(day[mask], minlength=day.max() + 1) for mask in (copy, ranged, keep))
     holiday = (copies >= 0.9 * stocks) & (with_range > 1)
