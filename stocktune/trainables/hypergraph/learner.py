@@ -1,8 +1,6 @@
 """Trains the hypergraph ranker, one day's stocks to a batch."""
 
 import io
-from collections.abc import Mapping
-from math import prod
 from typing import Any
 
 import numpy as np
@@ -40,59 +38,51 @@ class HypergraphLearner(Learner):
             hyperedges=panel.memberships.shape[1],
             random=self._random,
         )
-        self._shapes = {name: values.shape for name, values in initial.items()}
-        self._average = self._vector(initial)
+        self._averaged = {name: self._tensor(values) for name, values in initial.items()}
 
     @property
     def parameter_count(self) -> int:
-        return len(self._average)
+        return sum(weight.numel() for weight in self._averaged.values())
 
     def begin_training(self, examples: Examples) -> None:
         params = self._params
         self._targets = rank_targets(self.panel, examples, params["label"])
         self._days = day_batches(self.panel, examples, params["batch_stocks"], self._random)
-        self._trained = self._average.clone()
-        self._weights = {name: view.detach().requires_grad_() for name, view in self._named(self._trained).items()}
-        self._optimiser = Optimiser(self._trained, params["optimiser"], params["learning_rate"], params["weight_decay"])
+        self._weights = {name: weight.clone().requires_grad_() for name, weight in self._averaged.items()}
+        self._optimiser = Optimiser(
+            self._weights.values(), params["optimiser"], params["learning_rate"], params["weight_decay"]
+        )
 
     def train_batch(self) -> Batch:
         day = next(self._days)
         scores = self._scores(self._weights, day.rows, self._dropout_mask(len(day.rows)))
         scores = scores.index_select(0, self._tensor(day.labelled))
         loss = self._loss(scores, self._tensor(self._targets[day.positions]))
-        gradients = torch.autograd.grad(loss, list(self._weights.values()))
-        self._optimiser.descend(torch.cat([gradient.reshape(-1) for gradient in gradients]))
+        self._optimiser.descend(loss)
         # The average reaches back over a fixed share of the steps so far, so it suits every budget.
         newest_share = 1 / (1 + self._params["averaging"] * (self._optimiser.steps - 1))
-        self._average.lerp_(self._trained, newest_share)
+        for name, weight in self._weights.items():
+            self._averaged[name].lerp_(weight.detach(), newest_share)
         return Batch(work=len(day.positions), loss=loss.item())
 
     def scale_learning_rate(self, factor: float) -> None:
         self._optimiser.rate *= factor
 
     def predict(self, rows: np.ndarray) -> np.ndarray:
-        scores, weights = np.empty(len(rows), np.float32), self._named(self._average)
+        scores = np.empty(len(rows), np.float32)
         with torch.inference_mode():
             for today in by_day(self.panel.day[rows]):
-                scores[today] = self._scores(weights, rows[today]).cpu().numpy()
+                scores[today] = self._scores(self._averaged, rows[today]).cpu().numpy()
         return scores
 
     def save(self) -> bytes:
         file = io.BytesIO()
-        np.savez(file, **{name: weight.cpu().numpy() for name, weight in self._named(self._average).items()})
+        np.savez(file, **{name: weight.cpu().numpy() for name, weight in self._averaged.items()})
         return file.getvalue()
 
     def load(self, weights: bytes) -> None:
         with np.load(io.BytesIO(weights)) as arrays:
-            self._average = self._vector(arrays)
-
-    def _vector(self, arrays: Mapping[str, np.ndarray]) -> Tensor:
-        """All the weights in a row, so that an update is a few operations and not a few for each."""
-        return self._tensor(np.concatenate([arrays[name].ravel() for name in self._shapes]))
-
-    def _named(self, vector: Tensor) -> Weights:
-        parts = vector.split([prod(shape) for shape in self._shapes.values()])
-        return {name: part.view(shape) for (name, shape), part in zip(self._shapes.items(), parts, strict=True)}
+            self._averaged = {name: self._tensor(values) for name, values in arrays.items()}
 
     def _scores(self, weights: Weights, rows: np.ndarray, mask: Tensor | None = None) -> Tensor:
         windows = windows_on(self._device, self.panel, self.recipe.feature_set, rows, self._params["lookback"])

@@ -85,11 +85,11 @@ def test_correlation_loss():
 
 @pytest.mark.parametrize(("kind", "momentum"), [("adam", 0.9), ("rmsprop", 0.0)])
 def test_optimiser_matches_torch(kind, momentum):
-    ours, theirs = (torch.linspace(-1, 2, 5, dtype=torch.float64, requires_grad=tracked) for tracked in (False, True))
-    optimiser = Optimiser(ours, kind, rate=0.05, weight_decay=0.3)
+    ours, theirs = (torch.linspace(-1, 2, 5, dtype=torch.float64, requires_grad=True) for _ in range(2))
+    optimiser = Optimiser([ours], kind, rate=0.05, weight_decay=0.3)
     reference = torch.optim.AdamW([theirs], lr=0.05, betas=(momentum, 0.99), weight_decay=0.3)
     for _ in range(10):
-        optimiser.descend(ours.cos())
+        optimiser.descend(ours.sin().sum())
         reference.zero_grad()
         theirs.sin().sum().backward()
         reference.step()
