@@ -22,6 +22,7 @@ from typing import Any
 import psutil
 
 SAMPLE_SECONDS = 1.0
+MOST_SAMPLING_SHARE = 0.025  # of one core; reading large processes' memory maps is slow, so they are read less often
 GRACE_SECONDS = 15.0
 
 
@@ -41,10 +42,12 @@ def measure(
     started = time.perf_counter()
     process = subprocess.Popen(command, **popen)
     root = psutil.Process(process.pid)
-    peak, cut = 0, None
+    peak, cut, pause = 0, None, SAMPLE_SECONDS
     ended = os.pidfd_open(process.pid)  # `wait` with a timeout polls, and would be up to 50 ms late
-    while cut is None and not select.select([ended], [], [], SAMPLE_SECONDS)[0]:
+    while cut is None and not select.select([ended], [], [], pause)[0]:
+        before = time.thread_time()
         peak = max(peak, sum(_pss(member.pid) for member in _tree(root)))
+        pause = max(SAMPLE_SECONDS, (time.thread_time() - before) / MOST_SAMPLING_SHARE)
         if timeout is not None and time.perf_counter() - started > timeout:
             cut = "time"
         elif most_bytes is not None and peak > most_bytes:

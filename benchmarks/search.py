@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import psutil
 import tomli_w
 
 from benchmarks.markets import MarketFiles, write_market
@@ -31,7 +32,7 @@ from stocktune.spec import Spec
 Record = dict[str, Any]
 
 TARGETS = {"usual": 20, "careful": 4}
-_MOST_BYTES = 10e9
+_MOST_BYTES = 0.8 * psutil.virtual_memory().total
 _NO_CPU_LIMIT = 1e9  # the scripts have none, and a limit would lower stocktune's top rung
 _TOY = {"tasks": "rank", "families": "mlp,lightgbm,hypergraph", "epochs": 0.3}
 

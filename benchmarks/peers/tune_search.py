@@ -23,8 +23,8 @@ from ray import tune
 from ray.tune.schedulers import ASHAScheduler
 from ray.tune.search.optuna import OptunaSearch
 
-from benchmarks.peers.pandas_market import Data, prepare
-from benchmarks.peers.tune_workers import Rungs, Study, score, train
+from benchmarks.peers.pandas_market import prepare
+from benchmarks.peers.tune_workers import Rungs, Stored, Study, score, train
 from stocktune.cluster.connect import connected
 from stocktune.cluster.slots import local_cpus
 from stocktune.spaces.dimensions import Choice, Parameter
@@ -56,7 +56,7 @@ def _space(study: Study, asked: optuna.Trial) -> dict[str, Any]:
     return draw(tailor(SPACES[str(family)], study["task"], Spec()), suggest)
 
 
-def _search(study: Study, training: dict, data: Data | Path, habits: Habits, folder: Path) -> list[dict]:
+def _search(study: Study, training: dict, data: Stored | Path, habits: Habits, folder: Path) -> list[dict]:
     rungs = habits.rungs(study)
     starts = [{"family": family, **params} for family, params in study["starts"]]
     trainable = tune.with_parameters(train, data=data, study=study, rungs=rungs, training=training, folder=folder)
@@ -93,13 +93,13 @@ def main(habits: Habits) -> None:
     workload = json.loads(workload_file.read_text())
     os.environ.update(_ENVIRONMENT)
     arrays = prepare(workload)
-    # `with_parameters` stores the data anew for each study.
-    stored_bytes = (len(workload["studies"]) + 1) * sum(array.nbytes for array in arrays.values())
+    stored_bytes = sum(array.nbytes for array in arrays.values())
     with tempfile.TemporaryDirectory() as name, connected(ResourceSpec(), stored_bytes * habits.share_data):
         folder = Path(name)
-        data = arrays if habits.share_data else folder
+        data = Stored(ray.put(arrays)) if habits.share_data else folder
         for key, array in {} if habits.share_data else arrays.items():
             np.save(folder / key, array)
+        del arrays
         before_trials = time.time() - psutil.Process().create_time()
         trials = [
             trial
@@ -108,8 +108,7 @@ def main(habits: Habits) -> None:
         ]
         ranked = sorted(trials, key=lambda trial: trial["merit"])
         best_of_cell = {(trial["task"], trial["params"]["family"]): trial for trial in ranked}
-        shared = ray.put(data)
-        finalists = ray.get([score.remote(trial, shared) for trial in best_of_cell.values()])
+        finalists = ray.get([score.remote(trial, data) for trial in best_of_cell.values()])
     results = {
         "start_up_seconds": before_trials + sum(job["start_up"] for job in trials + finalists) / local_cpus(),
         "trials": [{"study": trial["study"], "work": trial["work"]} for trial in trials],

@@ -26,10 +26,17 @@ class Rungs:
     glances: int = 0  # the first validations, which do not steer training
 
 
-def _loaded(data: Data | Path) -> Data:
+@dataclass(frozen=True)
+class Stored:
+    """Arrays in Ray's object store. Given to `with_parameters` themselves, they would be copied for each study."""
+
+    reference: ray.ObjectRef
+
+
+def _loaded(data: Stored | Path) -> Data:
     if isinstance(data, Path):
         return {file.stem: np.asarray(np.load(file, mmap_mode="r")) for file in data.glob("*.npy")}
-    return data
+    return ray.get(data.reference)
 
 
 def _start_up_began() -> float:
@@ -39,7 +46,9 @@ def _start_up_began() -> float:
     return began
 
 
-def train(config: dict[str, Any], data: Data | Path, study: Study, rungs: Rungs, training: dict, folder: Path) -> None:
+def train(
+    config: dict[str, Any], data: Stored | Path, study: Study, rungs: Rungs, training: dict, folder: Path
+) -> None:
     started = _start_up_began()
     model_file = folder / f"{tune.get_context().get_trial_id()}.model"
     trial = Trial(_loaded(data), study["task"], config["family"], config, model_file)
@@ -53,7 +62,7 @@ def train(config: dict[str, Any], data: Data | Path, study: Study, rungs: Rungs,
 
 
 @ray.remote
-def score(finalist: dict[str, Any], data: Data | Path) -> dict[str, Any]:
+def score(finalist: dict[str, Any], data: Stored | Path) -> dict[str, Any]:
     started = _start_up_began()
     task, params = finalist["task"], finalist["params"]
     trial = Trial(_loaded(data), task, params["family"], params, Path(finalist["model_file"]))
