@@ -3,7 +3,7 @@
     python -m benchmarks.footprint -- stocktune search --bars bars/ --out run
 
 Memory is the proportional set size (PSS) summed over the process tree, so a page that workers share, as in
-Ray's object store, counts once. It is read from /proc about once a second, which needs Linux.
+Ray's object store, counts once. It is read from /proc every second or few, which needs Linux.
 """
 
 import argparse
