@@ -46,9 +46,8 @@ def run(options: Options) -> Findings:
 
 def _peer_can_read(bars: Path) -> bool:
     files = list(bars.iterdir()) if bars.is_dir() else [bars]
-    if not bars.exists():  # a pattern or a mistake, and stocktune's reader knows which
-        return False
-    return all(file.suffix == ".parquet" for file in files) and {*COLUMNS} <= {*dataset.dataset(bars).schema.names}
+    all_parquet = all(file.suffix == ".parquet" and file.exists() for file in files)
+    return all_parquet and {*COLUMNS} <= {*dataset.dataset(bars).schema.names}
 
 
 def _ours(bars: Path, sectors: Path | None) -> int:

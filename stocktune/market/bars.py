@@ -32,7 +32,7 @@ class Bars:
     @property
     def bounds(self) -> np.ndarray:
         """(stocks + 1,): stock `s` owns rows `bounds[s]:bounds[s + 1]`."""
-        return np.searchsorted(self.stock, np.arange(len(self.codes) + 1, dtype=self.stock.dtype))
+        return stock_bounds(self.stock, len(self.codes))
 
     def rows_on(self, days: range) -> np.ndarray:
         return np.flatnonzero((self.day >= days.start) & (self.day < days.stop))
@@ -40,6 +40,16 @@ class Bars:
     def spans(self) -> list[tuple[int, int]]:
         """The first row and the end of each stock that has rows."""
         return [(first, stop) for first, stop in pairwise(self.bounds.tolist()) if stop > first]
+
+
+def stock_bounds(stock: np.ndarray, stocks: int) -> np.ndarray:
+    """`Bars.bounds` for any rows that are sorted by `stock`."""
+    return np.searchsorted(stock, np.arange(stocks + 1, dtype=stock.dtype))
+
+
+def ages(bounds: np.ndarray) -> np.ndarray:
+    """int32: for each row between `bounds`, its place among its stock's."""
+    return np.arange(bounds[0], bounds[-1], dtype=np.int32) - bounds[:-1].astype(np.int32).repeat(np.diff(bounds))
 
 
 OPTION_COLUMNS = ("volatility", "log_volume", "put_call_ratio")

@@ -9,7 +9,7 @@ from typing import Self
 import numpy as np
 import xxhash
 
-from stocktune.market.bars import Bars, Market
+from stocktune.market.bars import Bars, Market, ages
 from stocktune.market.cache import cached
 from stocktune.market.features import Scaler, apply_features, fit_features
 from stocktune.market.groups import Groups, fit_groups
@@ -69,10 +69,8 @@ def apply_panel(market: Market, encoding: Encoding, first_day: int = 0) -> Panel
 
 
 def _panel(bars: Bars, features: dict[str, np.ndarray], groups: Groups) -> Panel:
-    bounds = bars.bounds.astype(np.int32)
-    age = np.arange(len(bars.day), dtype=np.int32) - bounds[:-1].repeat(np.diff(bounds))
     stock, day = np.asarray(bars.stock), np.asarray(bars.day)
-    return Panel(bars.codes, bars.calendar, stock, day, age, features, groups.memberships(bars.codes))
+    return Panel(bars.codes, bars.calendar, stock, day, ages(bars.bounds), features, groups.memberships(bars.codes))
 
 
 def _digest(text: str, *arrays: np.ndarray) -> str:

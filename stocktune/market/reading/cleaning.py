@@ -8,7 +8,7 @@ from itertools import chain, pairwise
 import numpy as np
 
 from stocktune.errors import InputError
-from stocktune.market.bars import Bars
+from stocktune.market.bars import Bars, ages, stock_bounds
 from stocktune.market.reading import price_limits
 from stocktune.market.reading.adjustments import (
     SOURCES,
@@ -104,14 +104,13 @@ def _first_day_from_chinese_vendor(rows: Rows) -> float:
 
 
 def _bounds(rows: Rows) -> np.ndarray:
-    return np.searchsorted(rows.stock, np.arange(len(rows.codes) + 1, dtype=np.int32))
+    return stock_bounds(rows.stock, len(rows.codes))
 
 
 def _history(rows: Rows, bounds: np.ndarray) -> tuple[slice, History]:
     """Of the stocks that lie between `bounds`."""
     span = slice(bounds[0], bounds[-1])
-    age = np.arange(span.start, span.stop) - np.repeat(bounds[:-1], np.diff(bounds))
-    return span, {name: values[span] for name, values in rows.values.items()} | {"age": age}
+    return span, {name: values[span] for name, values in rows.values.items()} | {"age": ages(bounds)}
 
 
 def _histories(rows: Rows) -> Iterator[tuple[slice, History]]:
