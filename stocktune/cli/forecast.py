@@ -7,6 +7,7 @@ import typer
 
 from stocktune.cli.flags import flag
 from stocktune.cli.tables import Format, FormatOption, OutOption, print_table
+from stocktune.memory import without_collection
 
 
 def predict(
@@ -24,10 +25,11 @@ def predict(
     out: OutOption = None,
 ) -> None:
     """Score each stock with a stored model: date, code, score, rank (0 is best)."""
-    from stocktune import forecast
-    from stocktune.market.reading.checking import refuse_input_as_output
-    from stocktune.results.export import table_path
-    from stocktune.spec import load_spec
+    with without_collection():
+        from stocktune import forecast
+        from stocktune.market.reading.checking import refuse_input_as_output
+        from stocktune.results.export import table_path
+        from stocktune.spec import load_spec
 
     if out is not None:
         refuse_input_as_output(table_path(out), load_spec(bars=bars, sectors=sectors, options=options).data)

@@ -1,9 +1,6 @@
 """The commands that read a run."""
 
-import gc
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
 from enum import StrEnum
 from functools import partial
 from os import PathLike
@@ -12,6 +9,7 @@ from typing import Annotated
 import typer
 
 from stocktune.cli.tables import Format, FormatOption, OutOption, print_table
+from stocktune.memory import without_collection
 from stocktune.results import load
 
 _RUN_HELP = "A run's folder or URI."
@@ -29,18 +27,7 @@ class Part(StrEnum):
     test_days = "test-days"
 
 
-@contextmanager
-def _without_collection() -> Iterator[None]:
-    """A short command makes next to no garbage, yet the collector would search pandas for it many times."""
-    gc.disable()
-    try:
-        yield
-    finally:
-        gc.freeze()  # and once more at exit
-        gc.enable()
-
-
-@_without_collection()
+@without_collection()
 def top(
     runs: RunsArgument,
     task: TaskOption = None,
@@ -83,7 +70,7 @@ def show(
     print_table(frame, format, out, views.trial if part == Part.trial else None)
 
 
-@_without_collection()
+@without_collection()
 def compare(
     runs: RunsArgument,
     by: Annotated[str, typer.Option(metavar="NAME", help="family, or any parameter.")] = "family",

@@ -6,6 +6,7 @@ import typer
 
 from stocktune.cli.flags import flag, with_spec
 from stocktune.cli.tables import Format, FormatOption, print_table
+from stocktune.memory import without_collection
 
 if TYPE_CHECKING:
     from stocktune.spec import Spec
@@ -14,9 +15,10 @@ if TYPE_CHECKING:
 @with_spec
 def search(spec: "Spec", dry_run: bool, format: FormatOption = Format.table) -> None:
     """Run a search, and print the ranked table. Flags override the spec."""
-    from stocktune import search
-    from stocktune.cli.progress import shown
-    from stocktune.cli.results import print_outcome
+    with without_collection():
+        from stocktune import search
+        from stocktune.cli.progress import shown
+        from stocktune.cli.results import print_outcome
 
     with shown() as observer:
         if dry_run:
@@ -43,9 +45,10 @@ def resume(
 ) -> None:
     """Continue a stopped search, or extend a finished one. Give the data's new place if it has moved."""
     flags = {name: value for name, value in locals().items() if name not in ("run", "spec", "format")}
-    from stocktune import search
-    from stocktune.cli.progress import shown
-    from stocktune.cli.results import print_outcome
+    with without_collection():
+        from stocktune import search
+        from stocktune.cli.progress import shown
+        from stocktune.cli.results import print_outcome
 
     with shown() as observer:
         search.resume(run, spec, observer=observer, **flags)

@@ -47,4 +47,5 @@ def scores_of(outputs: np.ndarray, task: Task, labels: LabelSpec) -> np.ndarray:
     if task == "binary":
         return outputs[:, 1]
     edges = np.pad(labels.edges, 1, mode="reflect", reflect_type="odd")
-    return (outputs * ((edges[:-1] + edges[1:]) / 2)).sum(axis=1)
+    # Not a matrix product, whose rounding depends on a row's place and so would break ties.
+    return np.einsum("ij,j->i", outputs, (edges[:-1] + edges[1:]) / 2)

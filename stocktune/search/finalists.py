@@ -11,14 +11,14 @@ from stocktune.market.scoring import evaluate, figure
 from stocktune.results.records import Metric, Report
 from stocktune.results.schema import from_blob
 from stocktune.results.store import Store
-from stocktune.search.ensemble import choose_members
+from stocktune.search.ensemble import RunningBlend, choose_members
 from stocktune.search.observer import Observer
 from stocktune.search.phase import Phase
 from stocktune.search.plan import Plan
 from stocktune.spec import Task
 from stocktune.trainables.jobs import Job, Scored, Scoring
 from stocktune.trainables.learner import Recipe
-from stocktune.trainables.outputs import blend, comparable
+from stocktune.trainables.outputs import comparable
 
 
 class Finalists(Phase):
@@ -28,7 +28,7 @@ class Finalists(Phase):
         self.unscored: list[str] = []  # for want of a worker, so worth another try
         self._cost_bp = plan.spec.trading.cost_bp
         self._members: dict[Task, list[int]] = {}
-        self._outputs: dict[int, dict[str, np.ndarray]] = {}  # of ensembles' members, by period
+        self._blends: dict[Task, dict[str, RunningBlend]] = {}  # by period
         finalists = {task: [best for best, *_ in store.models_by_cell(task).values()] for task in plan.tasks}
         everyone = sorted(trial for trials in finalists.values() for trial in trials)
         if not everyone:
@@ -47,7 +47,8 @@ class Finalists(Phase):
             return False
         self.store.record_finalist(job.trial, outcome.test)
         if outcome.outputs:
-            self._outputs[job.trial] |= outcome.outputs
+            for period, outputs in outcome.outputs.items():
+                self._blends[job.recipe.task][period].add(job.trial, outputs)
             self._record_ensemble_when_whole(job.recipe.task)
         return False
 
@@ -61,41 +62,41 @@ class Finalists(Phase):
         members = self._members[task] = choose_members(
             on_rung, lambda outputs: metric.merit(figure(metric.name, outputs, task, rung, self._cost_bp))
         )
-        for trial in members:
-            periods = ("rung", "val") if rung is self._prepared.dataset.validation else ("rung",)
-            self._outputs[trial] = dict.fromkeys(periods, on_rung[trial])
-        # Members take longest, so they go first.
-        self.waiting += [self._job(row) for row in sorted(rows, key=lambda row: row["trial"] not in members)]
+        blends = self._blends[task] = {period: RunningBlend(members) for period in ("rung", "val", "test")}
+        for trial in set(members):
+            blends["rung"].add(trial, on_rung[trial])
+        if rung is self._prepared.dataset.validation:
+            blends["val"] = blends["rung"]
+        wanted = tuple(period for period, blend in blends.items() if not blend.is_whole)
+        # Members take longest, so they go first, and in the order in which they are summed.
+        rows.sort(key=lambda row: (row["trial"] not in members, row["trial"]))
+        self.waiting += [self._job(row, wanted if row["trial"] in members else ()) for row in rows]
 
-    def _job(self, row: sqlite3.Row) -> Scoring:
-        trial = row["trial"]
-        held = self._outputs.get(trial)
+    def _job(self, row: sqlite3.Row, outputs_wanted: tuple[str, ...]) -> Scoring:
         return Scoring(
-            trial,
+            row["trial"],
             self._plan.families[row["family"]],
             Recipe(row["task"], row["family"], json.loads(row["params"]), row["seed"]),
             row["weights"],
             self._cost_bp,
-            outputs_wanted=() if held is None else tuple({"val", "test"} - set(held)),
+            outputs_wanted,
             seconds_per_row=1 / (row["samples_per_cpu_second"] or np.inf),
         )
 
     def _record_ensemble_when_whole(self, task: Task) -> None:
-        members, dataset = self._members[task], self._prepared.dataset
-        if any("test" not in self._outputs[trial] for trial in members):
+        if not self._blends[task]["test"].is_whole:
             return
+        blends, dataset = self._blends.pop(task), self._prepared.dataset
         periods = {
             "rung": dataset.rung_validation[task],
             "val": dataset.validation,
             "test": self._prepared.test,
         }
         evaluations = {
-            name: evaluate(blend([self._outputs[trial][name] for trial in members]), task, period, self._cost_bp)
+            name: evaluate(blends[name].outputs(), task, period, self._cost_bp)
             for name, period in periods.items()
         }
-        self.store.record_ensemble(task, members, evaluations, self._metric(task))
-        for trial in set(members):
-            del self._outputs[trial]
+        self.store.record_ensemble(task, self._members[task], evaluations, self._metric(task))
 
     def _metric(self, task: Task) -> Metric:
         return next(study.metric for study in self._plan.studies.values() if study.task == task)

@@ -13,6 +13,7 @@ import ray
 from stocktune.cluster.slots import Slot
 from stocktune.errors import SearchError
 from stocktune.market.figures import Evaluation
+from stocktune.memory import return_freed_memory
 from stocktune.results.luck import judge
 from stocktune.results.ranking import ranked_trials
 from stocktune.results.reader import read_meta
@@ -56,6 +57,7 @@ class Sitting:
         inputs = self._inputs
         dataset, test = ray.put(inputs.prepared.dataset), ray.put(inputs.prepared.test)
         inputs.prepared = replace(inputs.prepared, dataset=ray.get(dataset))  # frees the driver's own copy
+        return_freed_memory()
         means = Means(self._plan.spec, self._plan.trials, slot, dataset, test, self._deadline)
         with ThreadPoolExecutor(1) as beside_trials:
             self._baselines = beside_trials.submit(self._fit_baselines)

@@ -11,6 +11,7 @@ from ray import tune
 from threadpoolctl import threadpool_limits
 
 from stocktune.market.dataset import Dataset
+from stocktune.memory import without_collection
 from stocktune.results.records import Ending, Report
 from stocktune.trainables.jobs import Job, Scored, Scoring, Training
 from stocktune.trainables.learner import Hardware
@@ -85,6 +86,7 @@ class Worker(tune.Trainable):
         _confine(config["order"].hardware)
         # Kept for the worker's life, so that learners' caches find the same objects in every trial.
         self._dataset: Dataset = ray.get(config["order"].dataset)
+        self._imported: set[str] = set()
         self.reset_config(config)
 
     def reset_config(self, config: dict[str, Any]) -> bool:
@@ -103,7 +105,9 @@ class Worker(tune.Trainable):
             )
         else:
             self.__dict__.pop("_trial", None)
-        self._import_framework(job)
+        if job.family.study not in self._imported:
+            self._import_framework(job)
+            self._imported.add(job.family.study)
         return True
 
     def step(self) -> dict[str, Any]:
@@ -118,7 +122,8 @@ class Worker(tune.Trainable):
         """A node that lacks it must fail to start the job. Failing the trial, it would use up the search."""
         self._watchdog.alive(_SECONDS_TO_IMPORT)
         try:
-            job.family.learner_class()
+            with without_collection():
+                job.family.learner_class()
         except (ImportError, OSError) as error:
             node, cause = ray.util.get_node_ip_address(), " ".join(str(error).split())
             raise RuntimeError(f"node {node} cannot load {job.recipe.family}: {cause}") from None
