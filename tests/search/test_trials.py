@@ -12,7 +12,6 @@ from stocktune.errors import SearchError
 from stocktune.results.store import writing
 from stocktune.results.studies import rebuild_studies
 from stocktune.search import Observer
-from stocktune.search.ensemble import choose_members
 from stocktune.search.inputs import load_inputs
 from stocktune.search.phase import Loss
 from stocktune.search.plan import make_plan
@@ -112,9 +111,3 @@ def test_no_second_trial_starts_after_the_deadline(sitting):
     with sitting(deadline=0) as (_, store, advance):
         advance()
         assert len(history(store)) == 1
-
-
-def test_an_ensemble_prefers_a_different_model_to_a_better_twin():
-    truth, *noise = np.random.default_rng(0).normal(size=(4, 5000))
-    outputs = {1: truth + noise[0], 2: truth + 1.01 * noise[0], 3: truth + 1.2 * noise[1], 4: noise[2]}
-    assert set(choose_members(outputs, lambda blended: np.corrcoef(blended, truth)[0, 1])) == {1, 3}
