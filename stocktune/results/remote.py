@@ -4,6 +4,7 @@ import logging
 import sqlite3
 import tempfile
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 from pathlib import Path
@@ -16,7 +17,7 @@ from stocktune.locations import explained, filesystem, redacted
 from stocktune.results.schema import FILE_NAME
 
 _CURE = "Check the bucket's name, the network and your credentials."
-_DOWNLOAD_ATTEMPTS = 3
+_PAUSES_BEFORE_READING = (0, 0.2, 1)  # seconds, for each attempt
 
 _log = logging.getLogger(__name__)
 
@@ -44,18 +45,21 @@ def download(uri: str, folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=folder) as scratch:
         copy = Path(scratch, FILE_NAME)
-        for _ in range(_DOWNLOAD_ATTEMPTS):
+        # The size is asked for first, so a snapshot that arrives in between is cut short or refused.
+        for pause in _PAUSES_BEFORE_READING:
+            time.sleep(pause)
             try:
                 # One read is one request, so its bytes all come from one snapshot.
                 with storage.open_input_file(path) as source:
                     copy.write_bytes(source.read_buffer(source.size()))
             except OSError as error:
-                raise InputError(f"{redacted(uri)}: cannot be read: {explained(error, uri)}. {_CURE}") from None
-            # The size was asked for first, so a larger snapshot that arrived in between is cut short.
+                problem = f"cannot be read: {explained(error, uri)}. {_CURE}"
+                continue
             if _is_whole(copy):
                 copy.replace(folder / FILE_NAME)
                 return
-    raise InputError(f"{redacted(uri)}: {FILE_NAME} is damaged, or is not a run. Restore it from another copy.")
+            problem = f"{FILE_NAME} is damaged, or is not a run. Restore it from another copy."
+    raise InputError(f"{redacted(uri)}: {problem}")
 
 
 class Uploader:

@@ -93,8 +93,7 @@ class Finalists(Phase):
             "test": self._prepared.test,
         }
         evaluations = {
-            name: evaluate(blends[name].outputs(), task, period, self._cost_bp)
-            for name, period in periods.items()
+            name: evaluate(blends[name].outputs(), task, period, self._cost_bp) for name, period in periods.items()
         }
         self.store.record_ensemble(task, self._members[task], evaluations, self._metric(task))
 

@@ -2,6 +2,7 @@ import os
 import sqlite3
 import time
 from contextlib import closing
+from unittest.mock import DEFAULT, Mock, patch
 
 import pytest
 
@@ -71,6 +72,20 @@ def test_readers_see_whole_transactions_while_the_run_grows(uri, folder, store, 
             seen.add(fetched(uri, tmp_path))
     assert len(seen) == 5
     assert all(rows % 2 == 0 and total == 0 for rows, total in seen)
+
+
+def test_a_read_that_is_refused_while_the_run_is_replaced_is_tried_again(folder, store, tmp_path):
+    add_pair(store)
+    uri = (tmp_path / "remote").as_uri()
+    with remote.Uploader(folder, uri):
+        storage, path = remote.filesystem(uri)
+    busy = Mock(wraps=storage)
+    with patch.object(remote, "filesystem", return_value=(busy, path)):
+        busy.open_input_file.side_effect = [OSError("InvalidRange"), DEFAULT]
+        assert fetched(uri, tmp_path) == (2, 0)
+        busy.open_input_file.side_effect = OSError("AccessDenied")
+        with pytest.raises(InputError, match="cannot be read: AccessDenied"):
+            fetched(uri, tmp_path)
 
 
 def test_an_unchanged_run_is_not_uploaded_again(folder, store, tmp_path):
