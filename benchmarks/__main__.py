@@ -21,7 +21,7 @@ from stocktune.errors import InputError
 # Each is a module with `run(options) -> Findings`.
 DEFAULT = (
     *("search", "networks", "hypergraph", "boosting", "features", "replay"),
-    *("utilisation", "driver", "tables", "commands", "threads"),
+    *("utilisation", "driver", "tables", "commands", "threads", "anatomy"),
 )
 ON_REQUEST = ("record",)
 

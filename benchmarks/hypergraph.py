@@ -12,10 +12,11 @@ import torch
 
 from benchmarks.options import Options
 from benchmarks.peers.dense_hypergraph import DenseHypergraph, dense_loss
-from benchmarks.rows import Findings, cost
+from benchmarks.rows import Findings, Row, cost, speed
 from stocktune.market.panel import Examples, Panel
 from stocktune.spaces.dimensions import Params
 from stocktune.trainables.hypergraph.learner import HypergraphLearner
+from stocktune.trainables.hypergraph.lstm import last_state
 from stocktune.trainables.learner import Hardware, Recipe
 
 _WIDTH, _STEPS, _DAYS = 8, 8, 16
@@ -90,6 +91,25 @@ def cpu_milliseconds(step: Callable[[], object], repeats: int) -> float:
     return 1000 * statistics.median(times[2:])
 
 
+def lstm_rows(stocks: int, repeats: int) -> list[Row]:
+    """The LSTM alone, forwards and backwards, counting only the products that its gradient needs."""
+    units = int(POST["units"])
+    lstm, windows = torch.nn.LSTM(_WIDTH, units), torch.randn(_STEPS, stocks, _WIDTH)
+    weights = lstm.weight_ih_l0, lstm.weight_hh_l0, lstm.bias_ih_l0
+    square = torch.randn(512, 512)
+
+    def rate(operations: int, step: Callable[[], object]) -> float:
+        return operations / cpu_milliseconds(step, repeats) / 1e6
+
+    operations = 2 * stocks * 4 * units * (2 * _STEPS * _WIDTH + 3 * (_STEPS - 1) * units)
+    ours = rate(operations, lambda: last_state(windows, *weights).sum().backward())
+    peers = {
+        "torch's LSTM": rate(operations, lambda: lstm(windows)[1][0].sum().backward()),
+        "a large matrix product": rate(2 * len(square) ** 3, lambda: square @ square),
+    }
+    return [speed(f"its LSTM, {stocks:,} stocks", "GFLOP/s", ours, name, peer) for name, peer in peers.items()]
+
+
 def run(options: Options) -> Findings:
     sizes, repeats = options.sized(([2000, 5000, 10_000, 20_000], 11), ([50, 100], 2))
     torch.set_num_threads(1)
@@ -100,6 +120,7 @@ def run(options: Options) -> Findings:
     rows = [
         cost(f"one step, {fewest:,} stocks", "CPU ms", ours[fewest], "the N x N x K form", dense, 10),
         cost(f"one step, {most:,} stocks", "CPU ms", ours[most], "linear growth", linear, _LINEAR),
+        *lstm_rows(fewest, repeats),
     ]
     details = [
         {"stocks": stocks, "ms a step": taken, "microseconds a stock": 1000 * taken / stocks}

@@ -12,7 +12,7 @@ from stocktune.search.plan import make_plan
 from stocktune.spaces.dimensions import Choice, Parameter, Value
 from stocktune.spaces.tailoring import draw
 from stocktune.spec import Spec
-from stocktune.trainables.learner import Hardware, Recipe
+from stocktune.trainables.learner import Hardware, Learner, Recipe
 from stocktune.trainables.trial import Schedule, Trial
 
 
@@ -38,10 +38,11 @@ class Studies:
         family = random.choice(list(plan.spaces))
         return Recipe(plan.task, family, draw(plan.spaces[family], value_of), number)
 
-    def warm_up(self, recipe: Recipe, threads: int = 1) -> None:
+    def warm_up(self, recipe: Recipe, threads: int = 1) -> Learner:
         """Does what a worker does once: importing the framework, binning features, transforming labels."""
         learner = self.plan.families[recipe.family].learner_class()(recipe, self.dataset.panel, Hardware(threads))
         learner.begin_training(self.dataset.examples[recipe.task])
+        return learner
 
     def reports(self, recipe: Recipe, schedule: Schedule, threads: int = 1) -> Iterator[Report]:
         trial = Trial(self.plan.families[recipe.family], recipe, self.dataset, schedule, Hardware(threads))
