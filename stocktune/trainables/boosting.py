@@ -5,70 +5,20 @@ times what growing the tree does. So the running scores are kept here, and Light
 """
 
 import math
-from dataclasses import dataclass
-from functools import lru_cache
 from typing import Any
 
 import lightgbm
 import numpy as np
 
 from stocktune.market.panel import Examples, Panel
-from stocktune.trainables.forest import Bins, RunningScores, Tree, pack_forest, unpack_forest
+from stocktune.trainables.forest import RunningScores, Tree, pack_forest, unpack_forest
 from stocktune.trainables.learner import Batch, Hardware, Learner, Recipe
+from stocktune.trainables.shards import binned_shards
 from stocktune.trainables.targets import rank_targets
 
 _HUBER_WIDTH = 1.0  # in deviations of the target
 # LightGBM holds GOSS back for a booster's first int(1 / rate) rounds, and ours live for one round.
 _GROWING_RATE = 2.0
-
-
-@dataclass(frozen=True, eq=False)
-class _Shard:
-    positions: slice  # of the examples
-    codes: np.ndarray
-    dataset: lightgbm.Dataset
-
-
-class _CodeRows(lightgbm.Sequence):
-    """LightGBM reads only floats, so it is handed a few rows at a time."""
-
-    def __init__(self, codes: np.ndarray) -> None:
-        self._rows = codes.T
-
-    def __len__(self) -> int:
-        return len(self._rows)
-
-    def __getitem__(self, index: Any) -> np.ndarray:
-        return self._rows[index].astype(np.float32, order="C")
-
-
-@lru_cache(maxsize=2)
-def _binned_shards(
-    panel: Panel, examples: Examples, feature_set: str, bin_count: int, dealt: int, kept: int, threads: int
-) -> tuple[Bins, list[_Shard]]:
-    """Examples are dealt out in turn, so that each shard spans all stocks and years."""
-    features = panel.features[feature_set]
-    bins = Bins.at_quantiles(features, examples.rows, bin_count)
-    settings = {
-        "max_bin": 256,
-        "min_data_in_bin": 1,
-        "feature_pre_filter": False,
-        "enable_bundle": False,
-        "is_enable_sparse": False,
-        "use_missing": False,
-        "num_threads": threads,
-        "verbosity": -1,
-    }
-    # A dataset that holds every code once gives LightGBM one bin for each.
-    every_code = np.tile(np.arange(bin_count, dtype=np.float32)[:, None], features.shape[1])
-    layout = lightgbm.Dataset(every_code, params=settings).construct()
-    shards = []
-    for first in range(kept):
-        positions = slice(first, None, dealt)
-        codes = bins.encode(features, examples.rows[positions])
-        dataset = lightgbm.Dataset(_CodeRows(codes), reference=layout, params=settings).construct()
-        shards.append(_Shard(positions, codes, dataset))
-    return bins, shards
 
 
 class BoostingLearner(Learner):
@@ -91,7 +41,7 @@ class BoostingLearner(Learner):
         if params["sampling"] == "shards":
             dealt = math.ceil(len(examples.rows) / params["shard_rows"])
             kept = min(dealt, params["most_shards"])
-        self._bins, self._shards = _binned_shards(
+        self._bins, self._shards = binned_shards(
             self.panel, examples, self.recipe.feature_set, params["bins"], dealt, kept, self.hardware.threads
         )
         targets = rank_targets(self.panel, examples, params["label"])

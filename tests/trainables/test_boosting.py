@@ -89,3 +89,18 @@ def test_running_out_of_splits_leaves_a_constant_model(data):
     learner.load(learner.save())
     assert learner.parameter_count == 0
     assert not learner.predict(ROWS).any()
+
+
+def test_another_worker_loads_the_shards_and_other_rows_get_their_own(data, tmp_path, monkeypatch):
+    def entries():
+        return {path: path.stat().st_ino for path in tmp_path.iterdir()}
+
+    monkeypatch.setenv("STOCKTUNE_CACHE", str(tmp_path))
+    features, returns = data
+    sharded = {"sampling": "shards", "shard_rows": 2500, "most_shards": 20}
+    first, built = trained(features, returns, 4, **sharded), entries()
+    assert len(built) == 2
+    assert trained(features, returns, 4, **sharded).save() == first.save()
+    assert entries() == built
+    trained(features[::-1], returns, 4, **sharded)
+    assert len(entries()) == 4
