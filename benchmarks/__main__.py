@@ -30,6 +30,12 @@ def _path(text: str) -> Path:
     return Path(text).resolve()
 
 
+def _count(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f'expected a whole number from 1, got "{text}"')
+    return int(text)
+
+
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
     add = parser.add_argument
@@ -41,9 +47,9 @@ def _parser() -> argparse.ArgumentParser:
     add("--bars", type=_path, metavar="PATH", help="default: a simulated market")
     add("--sectors", type=_path, metavar="PATH")
     add("--end", metavar="DATE", help="the last day taken from --bars")
-    add("--stocks", type=int, metavar="N")
-    add("--days", type=int, metavar="N")
-    add("--trials", type=int, metavar="N")
+    add("--stocks", type=_count, metavar="N")
+    add("--days", type=_count, metavar="N")
+    add("--trials", type=_count, metavar="N")
     add("--epochs", type=float, metavar="X", help="the top rung, as in `stocktune search`")
 
     add = parser.add_argument_group("search").add_argument
@@ -52,7 +58,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--timeout", type=float, metavar="SECONDS", help=f"for each run; default: {Options.timeout:g}")
 
     add = parser.add_argument_group("networks").add_argument
-    add("--networks", nargs="+", type=int, metavar="N", help="the paper's numbers; default: all 27")
+    add("--networks", nargs="+", type=_count, metavar="N", help="the paper's numbers; default: all 27")
 
     add = parser.add_argument_group("record and replay").add_argument
     add("--curves", type=_path, metavar="FILE", help="what `record` extends and `replay` reads")
@@ -61,10 +67,10 @@ def _parser() -> argparse.ArgumentParser:
 
     add = parser.add_argument_group("utilisation and driver").add_argument
     add("--run", type=_path, help="a finished search; default: a new one of 200 trials")
-    add("--cores", type=int, metavar="N", help="that --run had; default: its --cpus, or this machine's")
+    add("--cores", type=_count, metavar="N", help="that --run had; default: its --cpus, or this machine's")
     add(
         "--workers",
-        type=int,
+        type=_count,
         metavar="N",
         help="idle workers; default: as many as half the free memory holds",
     )
@@ -79,6 +85,9 @@ def main() -> None:
         parser.error(f"no benchmark is called {min(unknown)}. Choose from {', '.join(DEFAULT + ON_REQUEST)}.")
     if "record" in names and "curves" not in flags:
         parser.error("record needs --curves FILE.")
+    for file in (saved_at, flags.get("curves")):
+        if file and (file.is_dir() or not file.parent.is_dir()):
+            parser.error(f"{file} should be a file in a folder that exists.")
 
     saved = {}
     with tempfile.TemporaryDirectory(prefix="benchmarks-") as scratch:

@@ -106,10 +106,10 @@ def run(options: Options) -> Findings:
         rows.append(cost(what, "CPU s", ours, "random search, full training", seconds[_FULL_TRAINING], 10))
         rows.append(cost(what, "CPU s", ours, f"the best single rung: {single}", seconds[single], 1))
         for rule, needed in seconds.items():
-            details.setdefault(rule, {"rule": rule})[name] = seconds[_FULL_TRAINING] / needed
+            details.setdefault(rule, {"rule": rule})[name] = seconds[_FULL_TRAINING] / needed or "-"
     return Findings(
         f"{recording['market']} Curves: {', '.join(counts)}. The second table has each rule's speed-up over "
-        "full training; 0 means that it never reached the score. Rungs are shares of the top rung.",
+        "full training; a dash means that it never reached the score. Rungs are shares of the top rung.",
         rows,
         list(details.values()),
     )

@@ -108,6 +108,8 @@ def test_recording_goes_on_where_it_stopped_and_only_on_the_same_data(tmp_path):
     [
         (["features", "--bars", "missing.parquet"], "no such file"),
         (["replay", "--curves", "README.md"], "expected a file that `python -m benchmarks record` wrote"),
+        (["tables", "--json", "missing/figures.json"], "should be a file in a folder that exists"),
+        (["hypergraph", "--stocks", "0"], "expected a whole number from 1"),
     ],
 )
 def test_a_mistake_gets_a_message(pytestconfig, words, message):

@@ -51,7 +51,7 @@ def predict(
 def score(
     predictions: Annotated[str, typer.Argument(metavar="PREDICTIONS", show_default=False)],
     bars: Annotated[str, flag("bars")],
-    spec: Annotated[str | None, typer.Option(metavar="SPEC.toml", help="For its [data] settings.")] = None,
+    spec: Annotated[str | None, typer.Option(metavar="SPEC.toml", help="For the settings in its data section.")] = None,
     horizon: Annotated[str | None, flag("horizon")] = None,
     cost_bp: Annotated[str | None, flag("cost_bp")] = None,
     format: FormatOption = Format.table,
