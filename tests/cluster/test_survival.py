@@ -38,7 +38,9 @@ def story(bed):
     bed.cut(second)
     driver.until("Waiting for nodes")
     driver.until(lambda: driver.said.count("lost its worker") == 2)
-    seen.top = head.run("stocktune", "top", out, "--all", "--format", "json")
+    top = "stocktune", "top", out, "--all", "--format", "json"
+    driver.until(lambda: "has not begun" not in head.run(*top, check=False).stderr)  # until the next upload
+    seen.top = head.run(*top)
     seen.said = driver.said
 
     third = bed.add_node(cpus=2)
@@ -73,7 +75,7 @@ def test_steps_that_a_killed_driver_had_not_uploaded_are_kept(story):
 
 
 def test_the_run_can_be_read_in_mid_search(story):
-    assert len(json.loads(story.top.stdout)) < TRIALS
+    assert 0 < len(json.loads(story.top.stdout)) < TRIALS
 
 
 def test_finalists_are_scored_by_the_workers_that_trained(story):

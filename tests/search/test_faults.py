@@ -3,6 +3,7 @@
 import math
 import pickle
 import signal
+from datetime import datetime
 from types import SimpleNamespace
 
 import pytest
@@ -108,7 +109,9 @@ def test_a_second_driver_is_refused(story):
 def test_a_kill_among_the_finalists_leaves_the_run_unfinished_with_its_time(story):
     killed, before = story.sittings["kill"].run, story.sittings["full temporary"].run
     assert (len(killed.trials), killed.state["status"], killed.has_verdict) == (TRIALS, "running", False)
-    assert killed.state["wall_seconds"] > before.state["wall_seconds"] + 2
+    begun = [datetime.fromisoformat(trial["started_at"]) for trial in killed.trials[len(before.trials) :]]
+    at_least = max(0, (max(begun) - min(begun)).total_seconds() - 1)  # the time is stored once a second
+    assert killed.state["wall_seconds"] > before.state["wall_seconds"] + at_least
 
 
 def test_a_hung_trial_and_a_killed_scoring_are_retried_and_the_search_ends_whole(story):
