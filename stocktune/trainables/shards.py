@@ -1,4 +1,4 @@
-"""The training rows as LightGBM datasets of one-byte codes, made once for each worker."""
+"""The training rows as LightGBM datasets of one-byte codes, which a node's workers share."""
 
 import tempfile
 from dataclasses import dataclass

@@ -105,6 +105,7 @@ class Worker(tune.Trainable):
             )
         else:
             self.__dict__.pop("_trial", None)
+        # Not for every job: the import ends by freezing the collector, which keeps earlier trials' garbage.
         if job.family.study not in self._imported:
             self._import_framework(job)
             self._imported.add(job.family.study)
