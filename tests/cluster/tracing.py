@@ -12,7 +12,9 @@ def traced():
     """The words to put before the command."""
     if not shutil.which("strace"):
         pytest.skip("needs strace")
-    return ["strace", "-f", "--seccomp-bpf", "-qq", "-o", _LOG, "-e", "trace=bind,connect,sendto,sendmmsg"]
+    # strace fails or hangs if a process is killed while it handles that process's stop, so signals are spaced out.
+    calls = ["-e", "trace=bind,connect,sendto,sendmmsg,kill", "-e", "inject=kill:delay_exit=100ms"]
+    return ["strace", "-f", "--seccomp-bpf", "-qq", "-o", _LOG, *calls]
 
 
 def addresses_in(machine):
